@@ -1,0 +1,29 @@
+"""What each kind of observation is made of, and its bounds."""
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from dqnlab_envs.dynamics import RAY_RANGE
+
+# Saved agents depend on these frequencies: a different set needs a new observation name.
+FREQUENCIES = 15
+LOWEST, HIGHEST = 4.0, 40.0
+
+
+def layout(observation: str, rays: int) -> tuple[np.ndarray, Box]:
+    """The vectors that `dynamics.observe` needs, and the observation space."""
+    if observation == "sensors":
+        low = np.array([-1.0] * 4 + [0.0] * rays, np.float32)
+        high = np.array([1.0] * 4 + [RAY_RANGE] * rays, np.float32)
+        return _unit_vectors(2 * np.pi * np.arange(rays) / rays), Box(low, high)
+    if observation == "fourier":
+        golden_angle = np.pi * (3 - np.sqrt(5))
+        lengths = np.geomspace(LOWEST, HIGHEST, FREQUENCIES)[:, None]
+        return lengths * _unit_vectors(golden_angle * np.arange(FREQUENCIES)), Box(
+            -1, 1, (2 + 2 * FREQUENCIES,)
+        )
+    return np.zeros((0, 2)), Box(0, 1, (2,))
+
+
+def _unit_vectors(angles: np.ndarray) -> np.ndarray:
+    return np.stack([np.cos(angles), np.sin(angles)], axis=1).round(12)
