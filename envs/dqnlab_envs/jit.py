@@ -24,15 +24,18 @@ def _cache_folder(package: Path) -> str:
     return str(root / hashlib.sha256(sources).hexdigest()[:16])
 
 
-def kernel(function: Kernel | None = None, **options: Any) -> Any:
-    """Compile on first use, and cache. Kernels allocate nothing, so they count no references."""
+def kernel(function: Kernel | None = None, *, variant: str = "", **options: Any) -> Any:
+    """Compile on first use, and cache. Kernels allocate nothing, so they count no references.
+
+    A function that is compiled with two sets of options needs a `variant`, to be cached apart.
+    """
     if function is None:
-        return partial(kernel, **options)
+        return partial(kernel, variant=variant, **options)
     compiled = numba.njit(
         function, **{"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True} | options
     )
     configured = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent)
+    numba.config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent) + variant
     with suppress(RuntimeError):  # nowhere to write: each process compiles for itself
         compiled.enable_caching()
     numba.config.CACHE_DIR = configured

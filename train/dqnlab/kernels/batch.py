@@ -1,0 +1,38 @@
+"""A minibatch as the kernels read and write it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dqnlab.kernels.simd import PANEL
+
+
+class Batch(NamedTuple):
+    observations: np.ndarray  # [sample, feature], both padded with zeros to whole panels
+    next_observations: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    discounts: np.ndarray  # 0 where the episode terminated
+    weights: np.ndarray
+    errors: np.ndarray  # written by the update
+    slots: np.ndarray  # where in the buffer each return begins
+    last_slots: np.ndarray  # and where it ends
+
+
+def padded(length: int, unit: int = PANEL) -> int:
+    return -(-length // unit) * unit
+
+
+def aligned_zeros(rows: int, width: int) -> np.ndarray:
+    """Float32 rows that each begin on a cache line."""
+    width = padded(width, 16)
+    memory = np.zeros(rows * width + 16, np.float32)
+    skip = -memory.ctypes.data % 64 // 4
+    return memory[skip : skip + rows * width].reshape(rows, width)
+
+
+def empty_batch(size: int, features: int) -> Batch:
+    observations, next_observations = (aligned_zeros(padded(size), padded(features)) for _ in range(2))
+    rewards, discounts, weights, errors = np.ones((4, size), np.float32)
+    actions, slots, last_slots = np.zeros((3, size), np.int64)
+    return Batch(observations, next_observations, actions, rewards, discounts, weights, errors, slots, last_slots)

@@ -1,0 +1,128 @@
+"""Writing to and drawing from the arrays of an SB3 replay buffer.
+
+A slot is `position * envs + env`. Priorities live in a sum tree whose leaves are its second half.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dqnlab.kernels.batch import Batch
+from dqnlab.kernels.chance import uniform
+from dqnlab_envs.jit import inner, kernel
+
+_LEAST_ERROR = 1e-3  # so that every transition can still be drawn
+
+
+class Steps(NamedTuple):
+    envs: int
+    actions: np.ndarray
+    rewards: np.ndarray
+    dones: np.ndarray
+    timeouts: np.ndarray
+    breaks: np.ndarray  # true where no return may run on into this slot from the one before
+    tree: np.ndarray  # empty without priorities; tree[0] is the highest priority so far
+    stream: np.ndarray
+
+
+class Mirror(NamedTuple):
+    features: np.ndarray  # empty for no mirror
+    signs: np.ndarray
+    actions: np.ndarray
+
+
+@kernel
+def store(
+    steps: Steps,
+    observations: np.ndarray,
+    next_observations: np.ndarray,
+    position: int,
+    before: np.ndarray,
+    after: np.ndarray,
+    actions: np.ndarray,
+    rewards: np.ndarray,
+) -> None:
+    """Write one step of every environment, as if no episode ended."""
+    for env in range(steps.envs):
+        slot = position * steps.envs + env
+        for i in range(observations.shape[1]):
+            observations[slot, i], next_observations[slot, i] = before[env, i], after[env, i]
+        steps.actions[slot], steps.rewards[slot] = actions[env], rewards[env]
+        steps.dones[slot] = steps.timeouts[slot] = 0
+
+
+@inner
+def _set_priority(tree: np.ndarray, slot: int, priority: float) -> None:
+    node = len(tree) // 2 + slot
+    tree[node] = priority
+    while node > 1:
+        node //= 2
+        tree[node] = tree[2 * node] + tree[2 * node + 1]
+
+
+@kernel
+def admit(tree: np.ndarray, first: int, count: int) -> None:
+    for slot in range(first, first + count):
+        _set_priority(tree, slot, tree[0])
+
+
+@kernel
+def reprioritize(tree: np.ndarray, batch: Batch, exponent: float) -> None:
+    for sample in range(len(batch.slots)):
+        priority = (abs(batch.errors[sample]) + _LEAST_ERROR) ** exponent
+        if priority < np.inf:
+            _set_priority(tree, batch.slots[sample], priority)
+            tree[0] = max(tree[0], priority)
+
+
+@kernel
+def draw(steps: Steps, batch: Batch, filled: int, position: int, n_steps: int, gamma: float, beta: float) -> None:
+    """Choose transitions, and fill in all of the batch but its observations."""
+    tree, capacity, size, heaviest = steps.tree, len(steps.rewards), len(batch.slots), 0.0
+    for sample in range(size):
+        if len(tree):
+            mass, node = uniform(steps.stream) * tree[1], 1
+            while node < len(tree) // 2:
+                node *= 2
+                if mass >= tree[node] and tree[node + 1] > 0:
+                    mass, node = mass - tree[node], node + 1
+            batch.slots[sample] = node - len(tree) // 2
+            batch.weights[sample] = tree[node] ** -beta
+            heaviest = max(heaviest, batch.weights[sample])
+        else:
+            batch.slots[sample] = int(uniform(steps.stream) * filled * steps.envs)
+    unwritten = position * steps.envs
+    for sample in range(size):
+        slot = batch.slots[sample]
+        batch.actions[sample] = steps.actions[slot]
+        total, discount = np.float64(steps.rewards[slot]), gamma
+        for _ in range(n_steps - 1):
+            following = slot + steps.envs - (capacity if slot + steps.envs >= capacity else 0)
+            if steps.dones[slot] or steps.breaks[following] or 0 <= following - unwritten < steps.envs:
+                break
+            slot = following
+            total += discount * steps.rewards[slot]
+            discount *= gamma
+        batch.last_slots[sample], batch.rewards[sample] = slot, total
+        batch.discounts[sample] = discount * (1 - steps.dones[slot] * (1 - steps.timeouts[slot]))
+        if len(tree):
+            batch.weights[sample] /= heaviest
+
+
+@kernel
+def gather(observations: np.ndarray, next_observations: np.ndarray, mirror: Mirror, batch: Batch) -> None:
+    """Copy the drawn observations into the batch. With a mirror, its second half is reflected."""
+    size = len(batch.slots)
+    for sample in range(size):
+        before, after = observations[batch.slots[sample]], next_observations[batch.last_slots[sample]]
+        out, next_out = batch.observations[sample], batch.next_observations[sample]
+        if len(mirror.features) and 2 * sample >= size:
+            batch.actions[sample] = mirror.actions[batch.actions[sample]]
+            for i in range(len(before)):
+                source = np.uint64(mirror.features[i])
+                out[i], next_out[i] = mirror.signs[i] * before[source], mirror.signs[i] * after[source]
+        else:
+            for i in range(len(before)):
+                out[i] = before[i]
+            for i in range(len(after)):
+                next_out[i] = after[i]

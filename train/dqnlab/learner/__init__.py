@@ -1,0 +1,1 @@
+"""The DQN subclass, its replay and exploration, and its two back ends."""

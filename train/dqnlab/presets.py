@@ -1,0 +1,152 @@
+"""Named starting points for the settings of each kind of task."""
+
+from typing import Any
+
+from dqnlab.errors import unknown
+
+MAZE_ID, LANDER_ID = "dqnlab_envs:DiscreteMaze-v0", "LunarLander-v3"
+_ALIASES = {"maze": MAZE_ID, "DiscreteMaze-v0": MAZE_ID, "lander": LANDER_ID, "LunarLander-v2": LANDER_ID}
+
+_PLAIN_DQN = {
+    "double_q": False,
+    "n_steps": 1,
+    "tau": 1.0,
+    "learning_rate_decay": 1.0,
+    "scale_inputs": False,
+    "average_steps": 0,
+}
+
+_MAZE = {
+    "env_kwargs": {"observation": "fourier"},
+    "steps": 400_000,
+    "loss": "mse",
+    "learning_rate": 2e-3,
+    "learning_rate_decay": 1.0,
+    "gamma": 0.99,
+    "n_steps": 3,
+    "batch_size": 64,
+    "target_update_interval": 2,
+    "tau": 0.1,
+    "learning_starts": 200,
+    "exploration_initial_eps": 0.3,
+    "exploration_final_eps": 0.1,
+    "hold_random": 20,
+    "cut_returns": True,
+    "reward_shift": -1.0,
+    "reward_scale": 0.1,
+    "scale_inputs": False,
+    "average_steps": 0,
+    "eval_every": 250,
+}
+
+_CLASSIC_MAZE = _PLAIN_DQN | {
+    "env_kwargs": {"reward": "course"},
+    "steps": 50_000,
+    "net_arch": (100, 100),
+    "loss": "mse",
+    "learning_rate": 0.005,
+    "max_grad_norm": 1e15,
+    "gamma": 0.9,
+    "buffer_size": 5000,
+    "learning_starts": 100,
+    "batch_size": 2000,
+    "growing_batch": True,
+    "target_update_interval": 500,
+    "exploration_shape": "course",
+    "random_weights": (0.35, 0.3, 0.05, 0.3),
+    "stop_rule": "classic",
+}
+
+_NAVIGATOR = {
+    "env_kwargs": {"observation": "sensors", "new_mazes": "train"},
+    "steps": 1_000_000,
+    "net_arch": (128, 128),
+    "loss": "mse",
+    "gamma": 0.97,
+    "train_freq": 4,
+    "buffer_size": 300_000,
+    "learning_rate_decay": 0.05,
+    "schedule_steps": 600_000,
+    "exploration_steps": 50_000,
+    "hold_random": 10,
+    "cut_returns": True,
+    "reward_shift": -1.0,
+    "reward_scale": 0.1,
+    "mirror": True,
+    "average_steps": 10_000,
+    "eval_every": 20_000,
+    "screen_episodes": 200,
+    "eval_episodes": 1000,
+}
+
+_LANDER = {
+    "loss": "mse",
+    "learning_rate": 2e-3,
+    "learning_rate_decay": 0.15,
+    "schedule_steps": 40_000,
+    "gamma": 0.995,
+    "n_steps": 5,
+    "target_update_interval": 1,
+    "tau": 0.1,
+    "exploration_steps": 5000,
+    "reward_shift": -0.5,
+    "reward_scale": 0.1,
+    "episode_cut": 400,
+    "mirror": True,
+}
+
+_BEST_LANDER = _LANDER | {
+    "steps": 500_000,
+    "early_stop": False,
+}
+
+_CLASSIC_LANDER = _PLAIN_DQN | {
+    "steps": 3_000_000,
+    "max_episodes": 3000,
+    "net_arch": (48,),
+    "activation": "tanh",
+    "max_grad_norm": 1e15,
+    "buffer_size": 500_000,
+    "learning_starts": 20_000,
+    "batch_size": 32,
+    "target_update_interval": 10_000,
+    "exploration_shape": "exponential",
+    "exploration_steps": 50_000,
+    "stop_rule": "classic",
+    "eval_every": 10_000,
+}
+
+_ZOO = _PLAIN_DQN | {
+    "steps": 100_000,
+    "net_arch": (256, 256),
+    "learning_rate": 6.3e-4,
+    "buffer_size": 50_000,
+    "learning_starts": 0,
+    "target_update_interval": 250,
+    "train_freq": 4,
+    "gradient_steps": 4,
+    "exploration_final_eps": 0.1,
+    "exploration_steps": 12_000,
+    "eval_every": 2000,
+}
+
+PRESETS: dict[str, dict[str, dict[str, Any]]] = {
+    MAZE_ID: {"default": _MAZE, "classic": _CLASSIC_MAZE, "navigator": _NAVIGATOR},
+    LANDER_ID: {"default": _LANDER, "best": _BEST_LANDER, "classic": _CLASSIC_LANDER, "zoo": _ZOO},
+}
+_ANY_OTHER: dict[str, dict[str, Any]] = {"default": {}, "zoo": _ZOO}
+
+
+def env_id(name: str) -> str:
+    return _ALIASES.get(name, name)
+
+
+def short_name(name: str) -> str:
+    return {MAZE_ID: "maze", LANDER_ID: "lander"}.get(env_id(name), name)
+
+
+def preset(env: str, name: str) -> dict[str, Any]:
+    available = PRESETS.get(env_id(env), _ANY_OTHER)
+    if name not in available:
+        raise unknown(f"{short_name(env)} preset", name, available)
+    return available[name]

@@ -1,0 +1,22 @@
+"""Epsilon and episode lengths. They go by absolute steps, so a longer budget changes no earlier step."""
+
+import math
+
+from dqnlab.settings import Settings
+
+_COURSE_SETTLING = range(16, 25)
+
+
+def epsilon(settings: Settings, steps: int, episode: int) -> float:
+    if settings.exploration_shape == "course":
+        return 0.1 if episode in _COURSE_SETTLING else 0.95**episode
+    elapsed = steps / settings.exploration_steps
+    left = max(0.0, 1 - elapsed) if settings.exploration_shape == "linear" else math.exp(-elapsed)
+    return settings.exploration_final_eps * (1 - left) + settings.exploration_initial_eps * left
+
+
+def episode_cut(settings: Settings, episode: int) -> int:
+    """0 for no cut."""
+    if settings.exploration_shape == "course" and not settings.episode_cut:
+        return 2000 if episode == 0 else 300 if episode in _COURSE_SETTLING else 500
+    return settings.episode_cut
