@@ -1,5 +1,7 @@
 """Frames of a maze, and a window to show frames in."""
 
+import os
+
 import numpy as np
 from PIL import Image, ImageDraw
 
@@ -30,21 +32,41 @@ def draw(
 
 class Window:
     def __init__(self, title: str, frames_per_second: int) -> None:
+        os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
         import pygame
 
         self._pygame = pygame
         pygame.display.init()
         pygame.display.set_caption(title)
         self._clock, self._rate = pygame.time.Clock(), frames_per_second
+        self.dismissed = False
+        self._down: set[str] = set()
+        self._tapped: set[str] = set()
 
     def show(self, frame: np.ndarray) -> None:
         pygame = self._pygame
         picture = pygame.surfarray.make_surface(frame.swapaxes(0, 1))
         screen = pygame.display.get_surface() or pygame.display.set_mode(picture.get_size())
         screen.blit(picture, (0, 0))
-        pygame.event.pump()
         pygame.display.flip()
+        self.wait()
+
+    def wait(self) -> None:
+        """Let one frame's time pass, and take in the keys."""
+        pygame = self._pygame
         self._clock.tick(self._rate)
+        self._tapped.clear()
+        for event in pygame.event.get():
+            if event.type == pygame.KEYDOWN:
+                self._down.add(pygame.key.name(event.key))
+                self._tapped.add(pygame.key.name(event.key))
+            elif event.type == pygame.KEYUP:
+                self._down.discard(pygame.key.name(event.key))
+            self.dismissed |= event.type == pygame.QUIT or "escape" in self._tapped
+
+    def held(self, keys: list[str]) -> str:
+        """The first of these keys that is down, or was during the last frame; "" for none."""
+        return next((key for key in keys if key in self._down | self._tapped), "")
 
     def close(self) -> None:
         self._pygame.display.quit()

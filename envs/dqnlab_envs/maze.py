@@ -66,6 +66,9 @@ class Maze:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Maze) and self.to_dict() == other.to_dict()
 
+    def __hash__(self) -> int:
+        return hash((self.start, self.goal))
+
     def __repr__(self) -> str:
         return f"Maze(start={self.start}, goal={self.goal}, {len(self.free)} rectangles)"
 

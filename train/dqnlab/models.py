@@ -17,18 +17,18 @@ from dqnlab.learner.dqn import DQN
 from dqnlab.settings import Settings
 
 ACTIVATIONS = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}
-_SB3_OPTIONS = (
+SB3_OPTIONS = (
     *("learning_rate", "buffer_size", "learning_starts", "batch_size", "tau", "gamma", "train_freq", "n_steps"),
     *("gradient_steps", "target_update_interval", "exploration_initial_eps", "exploration_final_eps"),
     "max_grad_norm",
 )
-_OUR_OPTIONS = ("double_q", "loss", "advantage", "priority_exponent", "cut_returns", "hold_random", "random_weights")
+OUR_OPTIONS = ("double_q", "loss", "advantage", "priority_exponent", "cut_returns", "hold_random", "random_weights")
 
 
 def options_of(settings: Settings) -> dict[str, Any]:
     network = {"net_arch": list(settings.net_arch), "activation_fn": ACTIVATIONS[settings.activation]}
     fraction = min(1.0, settings.exploration_steps / settings.steps)
-    named = {name: getattr(settings, name) for name in _SB3_OPTIONS + _OUR_OPTIONS}
+    named = {name: getattr(settings, name) for name in SB3_OPTIONS + OUR_OPTIONS}
     return named | {"policy_kwargs": network, "exploration_fraction": fraction}
 
 
@@ -36,10 +36,11 @@ def _policy_name(observations: spaces.Space) -> str:
     return "MultiInputPolicy" if isinstance(observations, spaces.Dict) else "MlpPolicy"
 
 
-def without_env(observations: spaces.Space, actions: spaces.Space, **options: Any) -> DQN:
-    """A model as `load` makes one. It leaves torch's random state as it was."""
-    model = DQN(_policy_name(observations), None, _init_setup_model=False, **options)
-    model.observation_space, model.action_space, model.n_envs = observations, actions, 1
+def blank(observations: spaces.Space, actions: spaces.Space, env: VecEnv | None = None, **options: Any) -> DQN:
+    """An untrained model, which needs no environment. It leaves torch's random state as it was."""
+    model = DQN(_policy_name(observations), env, _init_setup_model=False, **options)
+    model.observation_space, model.action_space = observations, actions
+    model.n_envs = env.num_envs if env else 1
     with torch.random.fork_rng(devices=[]):
         model._setup_model()
     return model

@@ -44,7 +44,7 @@ class Session:
         ]
         copies = DummyVecEnv([partial(self.envs.__getitem__, number) for number in range(settings.envs)])
         self.learner = models.Learner(settings, copies, mirror_of(self.task, env) if settings.mirror else None)
-        self._actor = models.without_env(space, env.action_space, device="cpu", **models.options_of(settings))
+        self._actor = models.blank(space, env.action_space, device="cpu", **models.options_of(settings))
         if start:
             weights = models.weights_of(start.q_net)
             if self._scaling:

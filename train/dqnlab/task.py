@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from dqnlab.errors import InputError
 from dqnlab.presets import LANDER_ID, MAZE_ID, env_id, short_name
-from dqnlab_envs import ContinuousMaze, MazeError, load_maze
+from dqnlab_envs import ContinuousMaze, MazeError, load_maze, shortest_path_length
 
 _STEP_LIMIT = 10_000  # for environments that register none, whose greedy episodes might never end
 _MAZES_SOLVED = 0.99
@@ -102,3 +102,10 @@ def threshold(env: gym.Env) -> float | None:
     if maze_of(env):
         return _MAZES_SOLVED
     return env.spec.reward_threshold if env.spec else None
+
+
+def check_passable(env: gym.Env) -> None:
+    """Refuse a maze that is joined up, but only by gaps that whole steps cannot get through."""
+    maze = maze_of(env)
+    if maze and not maze.varies and env.action_space == spaces.Discrete(4) and not shortest_path_length(maze.maze):
+        raise InputError("there is no way through this maze in steps of 0.02: its passages are too narrow")

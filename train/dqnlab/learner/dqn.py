@@ -1,5 +1,6 @@
 """SB3's DQN with a compiled hot loop."""
 
+import copy
 import inspect
 import io
 import warnings
@@ -304,12 +305,15 @@ class DQN(stable_baselines3.DQN):
         """As SB3's, but a failed save leaves the earlier file whole."""
         if self.observation_space.shape is None:  # stock SB3 refuses n_steps with Dict observations
             self._dict_n_steps, exclude = self.n_steps, [*(exclude or ()), "n_steps"]
+        plain, every = copy.copy(self), self.train_freq
+        if isinstance(every, TrainFreq) and every.unit is TrainFrequencyUnit.STEP:
+            plain.train_freq = every.frequency  # a number can be read without unpickling
         if isinstance(path, io.IOBase):
-            return super().save(path, exclude, include)  # type: ignore[arg-type]
+            return stable_baselines3.DQN.save(plain, path, exclude, include)  # type: ignore[arg-type]
         target = Path(path) if Path(path).suffix else Path(f"{path}.zip")
         target.parent.mkdir(parents=True, exist_ok=True)
         with replacing(target) as file:
-            super().save(file, exclude, include)  # type: ignore[arg-type]
+            stable_baselines3.DQN.save(plain, file, exclude, include)  # type: ignore[arg-type]
 
     @classmethod
     def load(cls, path: Any, env: Any = None, device: torch.device | str = "auto", *args: Any, **kwargs: Any) -> Self:

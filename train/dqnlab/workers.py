@@ -1,0 +1,118 @@
+"""Jobs in worker processes, with one thread each and one progress display."""
+
+import multiprocessing
+import os
+import signal
+import traceback
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from typing import Any, NamedTuple
+
+from dqnlab.errors import InputError
+from dqnlab.progress import Report
+
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_MOST_DEATHS = 3  # for one job
+
+
+class Link(NamedTuple):
+    """A job's way to show its progress, and to hear that it should stop."""
+
+    report: Report
+    stopping: Callable[[], bool]
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _serve(pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes it on, once
+    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
+    import torch
+
+    torch.set_num_threads(1)
+    terminated: list[int] = []
+    signal.signal(signal.SIGTERM, lambda number, _: terminated.append(number))
+    parent = os.getppid()
+
+    def send(kind: str, content: Any) -> None:
+        if os.getppid() == parent:
+            pipe.send((kind, content))
+
+    link = Link(lambda *progress: send("progress", progress), lambda: bool(terminated) or os.getppid() != parent)
+    while not link.stopping():
+        try:
+            job, item = pipe.recv()
+            send("done", job(item, link))
+        except (KeyboardInterrupt, EOFError, ConnectionError):
+            break
+        except Exception as error:
+            expected = isinstance(error, InputError | OSError)
+            send("failed", error if expected else RuntimeError(traceback.format_exc()))
+    os._exit(0)  # all is written, and torch is slow to unload
+
+
+class Pool:
+    """Its workers start at once and serve any number of `map` calls. One that dies is replaced."""
+
+    def __init__(self, size: int, link: Link) -> None:
+        self._link, self._processes = link, dict[Any, Any]()
+        self._idle = [self._start() for _ in range(size)]
+
+    def _start(self) -> Any:
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe()
+        self._processes[ours] = context.Process(target=_serve, args=(theirs,))
+        self._processes[ours].start()
+        theirs.close()
+        return ours
+
+    def map(self, job: Callable[[Any, Link], Any], items: Sequence[Any]) -> list[Any]:
+        """Raises KeyboardInterrupt if the link says to stop."""
+        waiting, deaths, results = deque(range(len(items))), Counter[int](), {}
+        busy: dict[Any, int] = {}
+        while waiting or busy:
+            while waiting and self._idle:
+                busy[pipe := self._idle.pop()] = number = waiting.popleft()
+                with suppress(ConnectionError):  # it has died, which the next read shows
+                    pipe.send((job, items[number]))
+            ready: list[Any] = wait(list(busy), timeout=0.1)
+            if self._link.stopping():
+                raise KeyboardInterrupt
+            for pipe in ready:
+                try:
+                    kind, content = pipe.recv()
+                except (EOFError, ConnectionError):
+                    deaths[number := busy.pop(pipe)] += 1
+                    if deaths[number] == _MOST_DEATHS:
+                        raise InputError("worker processes keep dying; is memory short?") from None
+                    waiting.appendleft(number)
+                    self._idle.append(self._start())
+                    continue
+                if kind == "failed":
+                    raise content
+                if kind == "progress":
+                    self._link.report(*content)
+                else:
+                    results[busy.pop(pipe)] = content
+                    self._idle.append(pipe)
+        return [results[number] for number in range(len(items))]
+
+    def __enter__(self) -> "Pool":
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        for pipe, process in self._processes.items():
+            if pipe in self._idle:
+                process.kill()
+            else:
+                process.terminate()  # it stops at a safe point, and saves
+        for pipe, process in self._processes.items():
+            with suppress(EOFError, ConnectionError):
+                while pipe not in self._idle and pipe.recv()[0] == "progress":
+                    pass
+            pipe.close()
+            process.join()
