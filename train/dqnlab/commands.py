@@ -15,13 +15,16 @@ from dqnlab.errors import InputError
 from dqnlab.evaluation import evaluate
 from dqnlab.models import SB3_OPTIONS
 from dqnlab.task import Task
+from dqnlab.workers import linked
 
 
 def _train(arguments: Namespace) -> None:
     if arguments.seeds:
         _finish_group(groups.furnish(arguments.settings, arguments.seeds, arguments.out), {}, arguments.quiet)
     else:
-        _close(run.start(arguments.settings, arguments.out, arguments.quiet))
+        with linked(arguments.quiet) as link:
+            result = run.start(arguments.settings, arguments.out, link)
+        _close(result)
 
 
 def _resume(arguments: Namespace) -> None:

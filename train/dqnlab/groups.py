@@ -10,7 +10,7 @@ from dqnlab.files import PathLike
 from dqnlab.session import Session
 from dqnlab.settings import Settings, coerce
 from dqnlab.task import check_passable
-from dqnlab.workers import Pool, cores
+from dqnlab.workers import Pool, cores, linked
 
 
 def furnish(settings: Settings, count: int, out: PathLike | None) -> Path:
@@ -30,7 +30,7 @@ def furnish(settings: Settings, count: int, out: PathLike | None) -> Path:
 def finish(folder: Path, changes: dict[str, Any], quiet: bool) -> list[run.Result]:
     runs = folders.runs_in(folder)
     try:
-        with run.linked(quiet) as link, Pool(min(cores(), len(runs)), link) as pool:
+        with linked(quiet) as link, Pool(min(cores(), len(runs)), link) as pool:
             return pool.map(run.go_on, [(one, changes) for one in runs])
     except KeyboardInterrupt:
         raise run.how_to_resume(folder) from None

@@ -13,6 +13,7 @@ from dqnlab.errors import InputError
 from dqnlab.seeds import validation_seed
 from dqnlab.settings import Settings
 from dqnlab.task import maze_of, threshold
+from dqnlab_envs.dynamics import STRIDE
 
 _SHORTLIST = 5
 _SURE = 2.5  # standard errors
@@ -35,7 +36,13 @@ class Judge:
         self.measure = "success rate" if self._maze else "return"
         self.shortlist: list[Candidate] = []
         self.solved_at: int | None = None
+        self.quality = math.nan  # of the policy last considered: never nan again, and higher is better
         self._episodes = 0
+
+    def shortfall(self, quality: float) -> float:
+        """From 0 for a quality that solves the task towards 1 for a hopeless one."""
+        gap = max(0.0, (self.target or 0) - quality)
+        return gap / (gap + (abs(self.target or 0) or 1))
 
     def is_due(self, returns: list[float], epsilon: float) -> bool:
         """Whether to evaluate now, ahead of the timetable."""
@@ -53,6 +60,7 @@ class Judge:
             if len(scores) == settings.eval_episodes and rank[0] - margin * np.std(scores, ddof=1) >= bar:
                 self.solved_at, self.shortlist = steps, []
         self._list(Candidate(rank, steps, weights))
+        self.quality = rank[0]
         return rank[0]
 
     def _race(
@@ -142,6 +150,10 @@ class MazeJudge(Judge):
         if not math.isnan(settings.target):
             raise InputError("a single maze has no target score: it is solved when the greedy path arrives")
         self.measure, self.target = "steps to the goal", None
+        self._step_limit = env.get_wrapper_attr("step_limit")
+
+    def shortfall(self, quality: float) -> float:
+        return max(0.0, -quality - self._step_limit) * STRIDE / math.sqrt(2)
 
     def is_due(self, returns: list[float], epsilon: float) -> bool:
         due = self.settings.stop_rule == "classic" and len(returns) > self._episodes
@@ -159,6 +171,7 @@ class MazeJudge(Judge):
         if not self.shortlist or rank > self.shortlist[0].rank:
             self.shortlist = [Candidate(rank, steps, weights)]
         best = self.shortlist[0]
+        self.quality = closeness if arrived else closeness / STRIDE - self._step_limit
         if self.settings.stop_rule == "classic":
             solved = self._after_episode and arrived and -closeness <= _CLASSIC_STEPS
         else:  # a maze that took longer to get through gets longer to straighten its path

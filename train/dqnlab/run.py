@@ -5,14 +5,13 @@ import shlex
 import shutil
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 
-from dqnlab import checkpoint, folders, interrupts, pictures, progress, zips
+from dqnlab import checkpoint, folders, interrupts, pictures, zips
 from dqnlab.archive import locate
 from dqnlab.config import RUN_FORMAT, resolve, to_toml
 from dqnlab.curves import Curves
@@ -24,7 +23,7 @@ from dqnlab.maze_map import Exploration
 from dqnlab.session import Session
 from dqnlab.settings import Settings
 from dqnlab.task import check_passable
-from dqnlab.workers import Link
+from dqnlab.workers import Link, linked
 
 _CHECKPOINT_SHARE = 0.03  # of a run's time, at most
 
@@ -53,17 +52,18 @@ class Result:
 
 def train(env: str = "", *, out: PathLike | None = None, config: PathLike | None = None, quiet: bool = False, **settings: Any) -> Result:
     """Train in a new run folder. Any setting is a keyword."""
-    return start(resolve(settings | ({"env": env} if env else {}), config), out, quiet)
+    with linked(quiet) as link:
+        return start(resolve(settings | ({"env": env} if env else {}), config), out, link)
 
 
-def start(settings: Settings, out: PathLike | None, quiet: bool) -> Result:
+def start(settings: Settings, out: PathLike | None, link: Link) -> Result:
     began = time.perf_counter()
     if out is not None:
         folders.check_unused(Path(out))
     with closing(Session(settings)) as session:
         check_passable(session.eval_env)
         folder = folders.make(out, "runs", session.task.name)
-        with folders.locked(folder), linked(quiet) as link:
+        with folders.locked(folder):
             furnish(folder, session, session.settings)
             return Run(folder, session, link, began).go()
 
@@ -72,12 +72,6 @@ def resume(folder: PathLike, *, quiet: bool = False, **changes: Any) -> Result:
     """Go on with a run. `steps`, `early_stop` and `device` may change."""
     with linked(quiet) as link:
         return go_on((Path(folder), changes), link)
-
-
-@contextmanager
-def linked(quiet: bool) -> Iterator[Link]:
-    with interrupts.deferred() as stopping, progress.display(not quiet) as report:
-        yield Link(report, stopping)
 
 
 def go_on(order: tuple[Path, dict[str, Any]], link: Link) -> Result:

@@ -5,13 +5,14 @@ import os
 import signal
 import traceback
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple
 
+from dqnlab import interrupts, progress
 from dqnlab.errors import InputError
-from dqnlab.progress import Report
+from dqnlab.flags import importing
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _MOST_DEATHS = 3  # for one job
@@ -20,8 +21,14 @@ _MOST_DEATHS = 3  # for one job
 class Link(NamedTuple):
     """A job's way to show its progress, and to hear that it should stop."""
 
-    report: Report
+    report: progress.Report
     stopping: Callable[[], bool]
+
+
+@contextmanager
+def linked(quiet: bool) -> Iterator[Link]:
+    with interrupts.deferred() as stopping, progress.display(not quiet) as report:
+        yield Link(report, stopping)
 
 
 def cores() -> int:
@@ -31,9 +38,8 @@ def cores() -> int:
 def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes it on, once
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
-    import torch
-
-    torch.set_num_threads(1)
+    with importing():
+        import dqnlab.session  # noqa: F401  # while the parent is still getting the jobs ready
     terminated: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, _: terminated.append(number))
     parent = os.getppid()
@@ -42,12 +48,12 @@ def _serve(pipe: Connection) -> None:
         if os.getppid() == parent:
             pipe.send((kind, content))
 
-    link = Link(lambda *progress: send("progress", progress), lambda: bool(terminated) or os.getppid() != parent)
+    link = Link(lambda *bar: send("progress", bar), lambda: bool(terminated) or os.getppid() != parent)
     while not link.stopping():
         try:
             job, item = pipe.recv()
             send("done", job(item, link))
-        except (KeyboardInterrupt, EOFError, ConnectionError):
+        except (KeyboardInterrupt, EOFError, BrokenPipeError):
             break
         except Exception as error:
             expected = isinstance(error, InputError | OSError)
@@ -59,7 +65,7 @@ class Pool:
     """Its workers start at once and serve any number of `map` calls. One that dies is replaced."""
 
     def __init__(self, size: int, link: Link) -> None:
-        self._link, self._processes = link, dict[Any, Any]()
+        self.size, self.link, self._processes = size, link, dict[Any, Any]()
         self._idle = [self._start() for _ in range(size)]
 
     def _start(self) -> Any:
@@ -80,7 +86,7 @@ class Pool:
                 with suppress(ConnectionError):  # it has died, which the next read shows
                     pipe.send((job, items[number]))
             ready: list[Any] = wait(list(busy), timeout=0.1)
-            if self._link.stopping():
+            if self.link.stopping():
                 raise KeyboardInterrupt
             for pipe in ready:
                 try:
@@ -95,7 +101,7 @@ class Pool:
                 if kind == "failed":
                     raise content
                 if kind == "progress":
-                    self._link.report(*content)
+                    self.link.report(*content)
                 else:
                     results[busy.pop(pipe)] = content
                     self._idle.append(pipe)

@@ -1,0 +1,1 @@
+"""Optuna studies of dqnlab's settings."""

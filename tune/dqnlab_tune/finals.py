@@ -1,0 +1,78 @@
+"""The best trials and the start, trained again on fresh seeds. The results are kept in the study."""
+
+import random
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from dqnlab import intervals
+from dqnlab.errors import InputError
+from dqnlab.workers import Link, Pool
+from dqnlab_tune.objective import Outcome, measure
+from dqnlab_tune.trials import Order, join
+
+
+class Finalist(NamedTuple):
+    trial: FrozenTrial | None  # None for the start
+    outcomes: list[Outcome]
+
+    @property
+    def name(self) -> str:
+        return f"trial {self.trial.number}" if self.trial else "start"
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return self.trial.params if self.trial else {}
+
+    @property
+    def values(self) -> list[float]:
+        return [outcome.value for outcome in self.outcomes]
+
+
+class Verdict(NamedTuple):
+    finalists: list[Finalist]  # best first
+    gain: intervals.Estimate | None  # of the best over the start; None if the start is the best
+
+    @property
+    def is_better(self) -> bool:
+        return self.gain is not None and self.gain.low > 0
+
+
+def _key(trial: FrozenTrial | None, seed: int) -> str:
+    return f"final {trial.number if trial else 'start'} {seed}"
+
+
+def _retrain(job: tuple[Order, FrozenTrial | None, int, set[str]], link: Link) -> None:
+    order, trial, seed, keys = job
+    with order.database.explained():
+        study, _ = join(order)
+        if _key(trial, seed) not in study.user_attrs:  # another host may have got there first
+            runs = order.plan.runs(trial.params if trial else {}, seed, fresh=True)
+            outcome = measure(runs, order.plan.objective, link.stopping, lambda value, mark: None)
+            with order.database.turn():
+                if _key(trial, seed) not in study.user_attrs:
+                    study.set_user_attr(_key(trial, seed), outcome)
+        link.report("finalists", len(study.user_attrs.keys() & keys), len(keys), "on fresh seeds")
+
+
+def hold(order: Order, study: optuna.Study, pool: Pool, count: int, seeds: int) -> Verdict:
+    sign = -1 if order.plan.minimizes else 1
+    complete = study.get_trials(states=[TrialState.COMPLETE])
+    if all(trial.user_attrs["diverged"] for trial in complete):
+        raise InputError("every trial diverged (its loss became NaN or infinite); try a lower --learning-rate")
+    sound = [trial for trial in complete if not (trial.user_attrs["start"] or trial.user_attrs["diverged"])]
+    leaders = [None, *sorted(sound, key=lambda trial: (-sign * trial.values[0], trial.number))[:count]]
+    jobs = {_key(trial, seed): (trial, seed) for trial in leaders for seed in range(seeds)}
+    missing = [(order, *jobs[key], set(jobs)) for key in jobs.keys() - study.user_attrs.keys()]
+    random.Random().shuffle(missing)  # so that hosts seldom train the same one at once
+    pool.map(_retrain, missing)
+    stored = study.user_attrs
+    start, *rivals = [Finalist(trial, [Outcome(*stored[_key(trial, s)]) for s in range(seeds)]) for trial in leaders]
+    ranked = sorted([start, *rivals], key=lambda finalist: -sign * fmean(finalist.values))
+    if ranked[0] is start:
+        return Verdict(ranked, None)
+    gains = [sign * (ours - theirs) for ours, theirs in zip(ranked[0].values, start.values, strict=True)]
+    # The winner was picked on these very seeds, so the interval is widened for each rival that it beat.
+    return Verdict(ranked, intervals.mean(gains, 1 - 0.05 / len(rivals)))

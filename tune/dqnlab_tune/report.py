@@ -1,0 +1,71 @@
+"""A finished study in words and tables: the report, best.toml, the CSV and TensorBoard's hparams."""
+
+import csv
+import io
+from pathlib import Path
+from statistics import fmean
+
+from optuna.trial import FrozenTrial, TrialState
+from torch.utils.tensorboard import SummaryWriter
+
+from dqnlab import intervals
+from dqnlab.files import write_text
+from dqnlab.progress import table
+from dqnlab_tune.finals import Verdict
+from dqnlab_tune.plan import Plan
+from dqnlab_tune.space import as_choice
+
+LABELS = {"steps": "steps to solve", "area": "mean greedy score over the run", "return": "final return"}
+
+
+def summary(plan: Plan, trials: list[FrozenTrial], verdict: Verdict) -> str:
+    states = [trial.state for trial in trials]
+    diverged = sum(trial.user_attrs.get("diverged", False) for trial in trials)
+    form, label = ",.0f" if plan.minimizes else ",.4g", LABELS[plan.objective]
+    finalists, winner = verdict.finalists, verdict.finalists[0]
+    rows = [
+        [f"{label}, fresh seeds", *(f"{fmean(one.values):{form}}" for one in finalists)],
+        ["95% interval", *("{1:{0}} to {2:{0}}".format(form, *intervals.mean(one.values)[1:]) for one in finalists)],
+        ["runs solved", *(f"{fmean(outcome.solved for outcome in one.outcomes):.0%}" for one in finalists)],
+        ["value in the search", *(f"{one.trial.value:{form}}" if one.trial else "" for one in finalists)],
+    ]
+    for name in plan.space:
+        values = [as_choice(getattr(plan.settings(one.params), name)) for one in finalists]
+        rows.append([name, *(f"{value:.4g}" if isinstance(value, float) else str(value) for value in values)])
+    start = f"the defaults (preset {plan.start.preset})"
+    if verdict.gain is None:
+        conclusion = f"No better than {start}: no finalist beat them on fresh seeds, so best.toml keeps them."
+    else:
+        claim = f"Better than {start}: {winner.name} gains" if verdict.is_better else f"No better than {start}, as far as these seeds can tell: {winner.name} gains"
+        conclusion = f"{claim} {verdict.gain.text(form)} in {label}. best.toml holds its settings."
+    counts = (
+        f"{states.count(TrialState.COMPLETE)} trials complete ({diverged} diverged), "
+        f"{states.count(TrialState.PRUNED)} pruned, {states.count(TrialState.FAIL)} failed or interrupted. "
+        f"Each finalist was trained on {len(winner.values)} fresh seeds, for up to {plan.trial_steps:,} steps."
+    )
+    return "\n\n".join([counts, table(["", *(one.name for one in finalists)], rows), conclusion])
+
+
+def write_csv(plan: Plan, trials: list[FrozenTrial], path: Path) -> None:
+    notes = ("solved", "diverged", "steps", "error")
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(["trial", "state", "value", "seconds", *plan.space, *notes])
+    for trial in trials:
+        seconds = round(trial.duration.total_seconds(), 2) if trial.duration else None
+        cells = [*map(trial.params.get, plan.space), *map(trial.user_attrs.get, notes)]
+        # A spreadsheet would run text that begins like a formula.
+        safe = [f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in cells]
+        writer.writerow([trial.number, trial.state.name, trial.value, seconds, *safe])
+    write_text(path, text.getvalue())
+
+
+def write_hparams(plan: Plan, trials: list[FrozenTrial], folder: Path) -> None:
+    for trial in trials:
+        place = folder / f"trial-{trial.number}"
+        if trial.value is not None and not place.exists():
+            with SummaryWriter(str(place)) as writer:
+                values = {name: as_choice(getattr(plan.settings(trial.params), name)) for name in plan.space}
+                writer.add_hparams(values | {"state": trial.state.name}, {plan.objective: trial.value}, run_name=".")
+                for mark, value in sorted(trial.intermediate_values.items()):
+                    writer.add_scalar("reported", value, mark)

@@ -1,0 +1,67 @@
+"""A whole study: trials, finalists, the winner's zip and the report."""
+
+import shlex
+import shutil
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock
+
+from dqnlab import folders, run
+from dqnlab.files import replacing, write_text
+from dqnlab.presets import short_name
+from dqnlab.settings import Settings
+from dqnlab.workers import Link, Pool
+from dqnlab_tune import finals, pictures, report, trials
+from dqnlab_tune.plan import Plan, make_plan
+from dqnlab_tune.storage import Database
+
+
+def tune(start: Settings, options: Namespace, pool: Pool) -> str:
+    """Run or go on with the study that the command's `options` describe. Returns the closing text."""
+    plan = make_plan(start, options.space, options.wide, options.objective, options.steps_given)
+    usual = short_name(start.env) + ("" if start.preset == "default" else f"-{start.preset}")
+    name = options.study or usual
+    folder = Path(options.out or Path("studies", folders.file_name(name)))
+    database = Database(options.storage or folder / "study.db")
+    if not options.storage:
+        folders.make(folder, "", "")
+    # In a file of its own a study needs no name, so another task is refused and not added beside it.
+    order = trials.Order(database, name if options.storage else "dqnlab", plan, options.trials, options.prune)
+    with database.explained():
+        study, _ = trials.join(order, patient=False)
+        folders.make(folder, "", "")
+        pool.map(trials.work, [order] * pool.size)
+        verdict = finals.hold(order, study, pool, options.finalists, options.final_seeds)
+        with FileLock(folder / ".lock"):
+            text = report.summary(plan, study.trials, verdict)
+            report.write_csv(plan, study.trials, folder / "trials.csv")
+            report.write_hparams(plan, study.trials, folder / "tensorboard")
+            pictures.draw_study(plan, study, folder)
+            score = _save_best(plan, verdict, folder, pool.link)
+            shown = "\n".join(f"![{picture}]({picture}.png)" for picture in ("history", "importance", "slices"))
+            write_text(folder / "report.md", f"# Study of {usual}\n\n{text}\n\n{score}\n\n{shown}\n")
+    command = f"dqnlab train {shlex.quote(short_name(start.env))} --config {shlex.quote(str(folder / 'best.toml'))}"
+    return f"{text}\n{score}\nFiles: {folder}\nNext:  {command} --seeds 5"
+
+
+def _save_best(plan: Plan, verdict: finals.Verdict, folder: Path, link: Link) -> str:
+    """The winner is trained once more here, so no zip has to travel between hosts."""
+    best = plan.settings(verdict.finalists[0].params)
+    if plan.trial_steps < best.steps and not plan.minimizes:
+        best = replace(best, steps=plan.trial_steps)
+    kept, fingerprint = folder / "best-run", folder / ".best-run"
+    if not (fingerprint.is_file() and fingerprint.read_text("utf-8") == repr(best) and (kept / folders.CONFIG).exists()):
+        if fingerprint.is_file():
+            shutil.rmtree(kept, ignore_errors=True)
+        write_text(fingerprint, repr(best))
+        result = run.start(best, kept, link)
+    else:
+        result = run.go_on((kept, {}), link)
+    copies = {folders.MODEL: "best.zip", folders.CONFIG: "best.toml", folders.MAZE: folders.MAZE, folders.INIT: folders.INIT}
+    for name, copy in copies.items():
+        if (kept / name).exists():
+            with replacing(folder / copy) as file:
+                file.write((kept / name).read_bytes())
+    return f"best.zip: {result.evaluation}."

@@ -1,0 +1,139 @@
+"""One worker's share of a study's trials. Any number of workers, on any hosts, make exactly N."""
+
+import gc
+import time
+import warnings
+from contextlib import ExitStack, suppress
+from typing import NamedTuple
+
+import optuna
+from optuna.exceptions import ExperimentalWarning, UpdateFinishedTrialError
+from optuna.storages import RDBStorage
+from optuna.trial import FrozenTrial, TrialState
+
+from dqnlab.errors import InputError
+from dqnlab.files import check_format
+from dqnlab.workers import Link
+from dqnlab_tune.objective import BehindTheMedian, measure
+from dqnlab_tune.plan import STUDY_FORMAT, Plan, difference
+from dqnlab_tune.space import starting_values, suggest
+from dqnlab_tune.storage import Database
+
+FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
+_MOST_ERRORS = 5  # in a row
+
+
+class Order(NamedTuple):
+    database: Database
+    name: str
+    plan: Plan
+    trials: int
+    prune: bool
+
+
+def join(order: Order, patient: bool = True) -> tuple[optuna.Study, RDBStorage]:
+    """Open the study, or create it."""
+    warnings.filterwarnings("ignore", category=ExperimentalWarning)
+    plan = order.plan
+    with order.database.turn(patient):
+        storage = order.database.open()
+        study = optuna.create_study(
+            storage=storage,
+            study_name=order.name,
+            direction="minimize" if plan.minimizes else "maximize",
+            pruner=BehindTheMedian() if order.prune else optuna.pruners.NopPruner(),
+            load_if_exists=True,
+        )
+        stored = study.user_attrs.get("dqnlab")
+        if stored:
+            check_format(stored.get("format"), STUDY_FORMAT, order.database)
+        elif not study.trials:
+            study.set_user_attr("dqnlab", stored := {"format": STUDY_FORMAT} | plan.identity)
+        if differs := difference(plan.identity, stored) if stored else "trials that dqnlab did not make":
+            raise InputError(f"the study in {order.database} has {differs}; choose another --out, or --study name")
+        if not study.trials:
+            study.enqueue_trial(starting_values(plan.space, plan.start), {"start": True})
+    return study, storage
+
+
+def work(order: Order, link: Link) -> None:
+    with order.database.explained():
+        study, storage = join(order)
+        known = len(study.get_trials(deepcopy=False))
+        while not link.stopping():
+            # The turn lasts from counting the trials until the new one has its settings and a heartbeat.
+            with ExitStack() as turn:
+                turn.enter_context(order.database.turn())
+                trials = _tidied(study, storage)
+                finished = sum(trial.state in FINISHED for trial in trials)
+                link.report("trials", finished, order.trials, _status(order.plan, trials))
+                if finished >= order.trials:
+                    return
+                _check_errors(trials[known - 1 :])  # earlier ones may have been put right since
+                if finished + sum(trial.state == TrialState.RUNNING for trial in trials) < order.trials:
+                    _run_one(order, study, storage, link, turn, trials)
+                    continue
+            time.sleep(0.2)  # the last trials are under way, but their workers may yet die
+        raise KeyboardInterrupt
+
+
+def _tidied(study: optuna.Study, storage: RDBStorage) -> list[FrozenTrial]:
+    optuna.storages.fail_stale_trials(study)
+    for trial in study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
+        if storage.get_trial_user_attrs(trial._trial_id).get("begun") != trial.number:
+            # Its worker died during its turn, perhaps before the first heartbeat that could go stale.
+            storage.record_heartbeat(trial._trial_id)
+            storage.set_trial_user_attr(trial._trial_id, "begun", trial.number)
+    return study.get_trials(deepcopy=False)
+
+
+def _check_errors(trials: list[FrozenTrial]) -> None:
+    ended = [trial for trial in trials if trial.state in FINISHED or "error" in trial.user_attrs]
+    if len(ended) >= _MOST_ERRORS and all("error" in trial.user_attrs for trial in ended[-_MOST_ERRORS:]):
+        raise InputError(f"{_MOST_ERRORS} trials in a row failed, the last with: {ended[-1].user_attrs['error']}")
+
+
+def _status(plan: Plan, trials: list[FrozenTrial]) -> str:
+    values = [trial.values[0] for trial in trials if trial.state == TrialState.COMPLETE]
+    pruned = sum(trial.state == TrialState.PRUNED for trial in trials)
+    return f"best {plan.objective} {(min if plan.minimizes else max)(values):,.6g}; {pruned} pruned" if values else ""
+
+
+def _run_one(
+    order: Order, study: optuna.Study, storage: RDBStorage, link: Link, turn: ExitStack, earlier: list[FrozenTrial]
+) -> None:
+    plan = order.plan
+    # A seed for each trial: one for each worker would repeat its suggestions when the study goes on.
+    seed = (plan.start.seed * 1_000_003 + len(earlier)) % 2**32
+    study.sampler = optuna.samplers.TPESampler(seed=seed, multivariate=True, constant_liar=True)
+
+    def objective(trial: optuna.Trial) -> float:
+        is_start = trial.user_attrs.get("start", False)
+        names = starting_values(plan.space, plan.start) if is_start else plan.space
+        params = suggest(trial, {name: plan.space[name] for name in names})
+        storage.record_heartbeat(trial._trial_id)
+        trial.set_user_attr("start", is_start)
+        trial.set_user_attr("begun", trial.number)
+        turn.close()
+
+        def report(value: float, mark: int) -> None:
+            trial.report(value, mark)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+
+        try:
+            outcome = measure(plan.runs(params, trial.number), plan.objective, link.stopping, report)
+        except KeyboardInterrupt:
+            study.enqueue_trial(params, {"start": is_start})
+            raise
+        except InputError as error:
+            trial.set_user_attr("error", str(error))
+            raise
+        for name in ("solved", "diverged", "steps"):
+            trial.set_user_attr(name, getattr(outcome, name))
+        return outcome.value
+
+    # The error: this worker stalled for so long that the others gave its trial to someone else.
+    with suppress(UpdateFinishedTrialError):
+        study.optimize(objective, n_trials=1, catch=[InputError])
+    gc.collect()  # models and environments hold cycles, and with them their buffers
