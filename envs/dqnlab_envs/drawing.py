@@ -13,9 +13,7 @@ WALL, FLOOR, AGENT, GOAL, RAY = "#2b2f3a", "#f7f7f2", "#e02020", "#2050e0", "#f2
 _AGENT_RADIUS = 0.012
 
 
-def draw(
-    maze: Maze, agent: tuple[float, float], goal: tuple[float, float], ray_ends: np.ndarray
-) -> np.ndarray:
+def draw(maze: Maze, agent: tuple[float, float], goal: tuple[float, float], ray_ends: np.ndarray) -> np.ndarray:
     def pixel(x: float, y: float) -> tuple[int, int]:
         return round(x * (SIZE - 1)), round((1 - y) * (SIZE - 1))
 

@@ -23,9 +23,7 @@ X, Y, GOAL_X, GOAL_Y, LAST_X, LAST_Y, STATE_SIZE = range(7)
 
 
 @kernel
-def move(
-    space: FreeSpace, state: np.ndarray, push_x: float, push_y: float, reward: int
-) -> tuple[float, bool]:
+def move(space: FreeSpace, state: np.ndarray, push_x: float, push_y: float, reward: int) -> tuple[float, bool]:
     """Apply one action to `state`. Returns the reward, and whether the agent is at the goal."""
     length = math.sqrt(push_x * push_x + push_y * push_y)
     if length > 1:
@@ -54,9 +52,7 @@ def observe(space: FreeSpace, state: np.ndarray, kind: int, vectors: np.ndarray,
         out[0], out[1] = state[GOAL_X] - x, state[GOAL_Y] - y
         out[2], out[3] = state[LAST_X], state[LAST_Y]
         for i in range(len(vectors)):
-            out[4 + i] = RAY_RANGE * free_fraction(
-                space, x, y, RAY_RANGE * vectors[i, 0], RAY_RANGE * vectors[i, 1]
-            )
+            out[4 + i] = RAY_RANGE * free_fraction(space, x, y, RAY_RANGE * vectors[i, 0], RAY_RANGE * vectors[i, 1])
     elif kind == _FOURIER:
         out[0], out[1] = 2 * x - 1, 2 * y - 1
         for i in range(len(vectors)):

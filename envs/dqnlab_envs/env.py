@@ -2,14 +2,12 @@
 
 import math
 from functools import cache
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
 
-from dqnlab_envs import dynamics
-from dqnlab_envs.dynamics import GOAL_RADIUS, GOAL_X, GOAL_Y, OBSERVATIONS, REWARDS, STATE_SIZE, X, Y
+from dqnlab_envs.dynamics import GOAL_RADIUS, GOAL_X, GOAL_Y, OBSERVATIONS, REWARDS, STATE_SIZE, X, Y, move, observe
 from dqnlab_envs.files import MazeSource, load_maze
 from dqnlab_envs.generators import SEED_RANGES, corridor_maze
 from dqnlab_envs.jit import Kernel, entry
@@ -26,7 +24,7 @@ _PLACEMENT_TRIES = 1000
 class ContinuousMaze(gym.Env[np.ndarray, Any]):
     """Steer a point to a goal in the unit square. docs/maze.md describes the options."""
 
-    metadata = {"render_modes": ["rgb_array", "human"], "render_fps": 30}  # noqa: RUF012
+    metadata: dict[str, Any] = {"render_modes": ["rgb_array", "human"], "render_fps": 30}  # noqa: RUF012
 
     def __init__(
         self,
@@ -42,17 +40,17 @@ class ContinuousMaze(gym.Env[np.ndarray, Any]):
         draw_rays: bool = True,
         render_mode: str | None = None,
     ) -> None:
-        self.reward_kind = _index("reward", reward, REWARDS)
-        self.observation_kind = _index("observation", observation, OBSERVATIONS)
+        self.reward_kind: int = _index("reward", reward, REWARDS)
+        self.observation_kind: int = _index("observation", observation, OBSERVATIONS)
         _index("new_mazes", new_mazes, (None, *SEED_RANGES))
         _index("render_mode", render_mode, (None, *self.metadata["render_modes"]))
         if new_mazes and maze is not None:
             raise MazeError("give either a maze or new_mazes, not both")
-        if not isinstance(rays, Integral) or not 1 <= rays <= _MOST_RAYS:
+        if not isinstance(rays, int | np.integer) or not 1 <= rays <= _MOST_RAYS:
             raise MazeError(f"rays must be from 1 to {_MOST_RAYS}, not {rays!r}")
-        if step_limit is not None and (not isinstance(step_limit, Integral) or step_limit < 1):
+        if step_limit is not None and (not isinstance(step_limit, int | np.integer) or step_limit < 1):
             raise MazeError(f"step_limit must be 1 or more, not {step_limit!r}")
-        self.maze = load_maze(0 if maze is None else maze)
+        self.maze: Maze = load_maze(0 if maze is None else maze)
         self.observation = observation
         self.new_mazes, self.random_start, self.random_goal = new_mazes, random_start, random_goal
         self.ends_at_goal = reward != "course"
@@ -85,9 +83,7 @@ class ContinuousMaze(gym.Env[np.ndarray, Any]):
             self.maze = load_maze(options["maze"])
         elif self.new_mazes:
             seeds = SEED_RANGES[self.new_mazes]
-            self.maze = corridor_maze(
-                seeds[self.np_random.integers(len(seeds)) if seed is None else seed % len(seeds)]
-            )
+            self.maze = corridor_maze(seeds[self.np_random.integers(len(seeds)) if seed is None else seed % len(seeds)])
         start, goal = self._draw_ends()
         if options.keys() - {"maze"}:
             checked = Maze(options.get("start", start), options.get("goal", goal), self.maze.free)
@@ -170,6 +166,6 @@ def _kernels() -> tuple[Kernel, Kernel]:
     # Kept off the instances, which can then be pickled and copied.
     space, state = corridor_maze(0).space, np.zeros(STATE_SIZE)
     return (
-        entry(dynamics.move, space, state, 0.0, 0.0, 0),
-        entry(dynamics.observe, space, state, 0, np.zeros((1, 2)), np.zeros(1, np.float32)),
+        entry(move, space, state, 0.0, 0.0, 0),
+        entry(observe, space, state, 0, np.zeros((1, 2)), np.zeros(1, np.float32)),
     )

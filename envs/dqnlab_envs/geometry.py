@@ -45,9 +45,7 @@ def _fill_buckets(rectangles: np.ndarray, side: int, ends: np.ndarray, bucketed:
     """Count each bucket's rectangles or, given room for them, fill each bucket from its end."""
     for r in range(len(rectangles)):
         for i in range(_cell(rectangles[r, 0] - _PROBE, side), _cell(rectangles[r, 2] + _PROBE, side) + 1):
-            for j in range(
-                _cell(rectangles[r, 1] - _PROBE, side), _cell(rectangles[r, 3] + _PROBE, side) + 1
-            ):
+            for j in range(_cell(rectangles[r, 1] - _PROBE, side), _cell(rectangles[r, 3] + _PROBE, side) + 1):
                 bucket = i * side + j
                 ends[bucket] += -1 if len(bucketed) else 1
                 for edge in range(4 if len(bucketed) else 0):
@@ -114,9 +112,7 @@ def free_fraction(space: FreeSpace, x: float, y: float, dx: float, dy: float) ->
 
 
 @kernel
-def joins(
-    boxes: np.ndarray, order: np.ndarray, start: tuple[float, float], goal: tuple[float, float]
-) -> bool:
+def joins(boxes: np.ndarray, order: np.ndarray, start: tuple[float, float], goal: tuple[float, float]) -> bool:
     """Whether a chain of rectangles that share more than a corner leads from start to goal.
 
     `order` lists every rectangle; those reached are swapped to its front.

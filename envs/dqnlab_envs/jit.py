@@ -31,9 +31,7 @@ def kernel(function: Kernel | None = None, *, variant: str = "", **options: Any)
     """
     if function is None:
         return partial(kernel, variant=variant, **options)
-    compiled = numba.njit(
-        function, **{"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True} | options
-    )
+    compiled = numba.njit(function, **{"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True} | options)
     configured = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent) + variant
     with suppress(RuntimeError):  # nowhere to write: each process compiles for itself

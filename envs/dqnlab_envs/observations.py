@@ -6,8 +6,8 @@ from gymnasium.spaces import Box
 from dqnlab_envs.dynamics import RAY_RANGE
 
 # Saved agents depend on these frequencies: a different set needs a new observation name.
-FREQUENCIES = 15
-LOWEST, HIGHEST = 4.0, 40.0
+FREQUENCIES = 31
+LOWEST, HIGHEST = 4.0, 60.0
 
 
 def layout(observation: str, rays: int) -> tuple[np.ndarray, Box]:
@@ -19,9 +19,7 @@ def layout(observation: str, rays: int) -> tuple[np.ndarray, Box]:
     if observation == "fourier":
         golden_angle = np.pi * (3 - np.sqrt(5))
         lengths = np.geomspace(LOWEST, HIGHEST, FREQUENCIES)[:, None]
-        return lengths * _unit_vectors(golden_angle * np.arange(FREQUENCIES)), Box(
-            -1, 1, (2 + 2 * FREQUENCIES,)
-        )
+        return lengths * _unit_vectors(golden_angle * np.arange(FREQUENCIES)), Box(-1, 1, (2 + 2 * FREQUENCIES,))
     return np.zeros((0, 2)), Box(0, 1, (2,))
 
 

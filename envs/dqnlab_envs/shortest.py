@@ -28,10 +28,7 @@ def shortest_path_length(maze: Maze, start: Point | None = None, goal: Point | N
                 if step(maze.space, state, *push, 0)[1]:
                     return steps
                 new_x, new_y = state.item(X), state.item(Y)
-                cell = (
-                    math.floor((new_x - origin_x) / STRIDE + 0.5),
-                    math.floor((new_y - origin_y) / STRIDE + 0.5),
-                )
+                cell = (math.floor((new_x - origin_x) / STRIDE + 0.5), math.floor((new_y - origin_y) / STRIDE + 0.5))
                 if cell not in seen:
                     seen.add(cell)
                     frontier.append((new_x, new_y))

@@ -8,16 +8,7 @@ from dqnlab_envs.env import ContinuousMaze
 from dqnlab_envs.maze import MazeError
 
 # Right, up, left, down, then the diagonals; the maze shortens each to one stride.
-PUSHES = (
-    (1.0, 0.0),
-    (0.0, 1.0),
-    (-1.0, 0.0),
-    (0.0, -1.0),
-    (1.0, 1.0),
-    (-1.0, 1.0),
-    (-1.0, -1.0),
-    (1.0, -1.0),
-)
+PUSHES = ((1.0, 0.0), (0.0, 1.0), (-1.0, 0.0), (0.0, -1.0), (1.0, 1.0), (-1.0, 1.0), (-1.0, -1.0), (1.0, -1.0))
 
 
 def direction_space(directions: int) -> gym.spaces.Discrete:
@@ -39,9 +30,7 @@ class DiscreteActions(gym.ActionWrapper, gym.utils.RecordConstructorArgs):
         try:
             return self._pushes[action if type(action) is int else action.item()]
         except (KeyError, AttributeError, ValueError):
-            raise MazeError(
-                f"an action is a whole number below {len(self._pushes)}, not {action!r}"
-            ) from None
+            raise MazeError(f"an action is a whole number below {len(self._pushes)}, not {action!r}") from None
 
 
 def discrete_maze(directions: int = 4, **options: Any) -> DiscreteActions:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from dqnlab import flags
 from dqnlab.config import resolve
@@ -41,8 +42,12 @@ def _parser(words: Sequence[str]) -> flags.Parser:
             acting.add_argument("source", help=_SOURCE)
             acting.add_argument("--env", dest="env_id", metavar="ID", help="for a zip that records no environment")
         acting.add_argument("--episodes", type=flags.count("episodes"), default=episodes, metavar="N")
-        first = {"dest": "first_seed", "default": FIRST_TEST_SEED, "type": flags.count("seed", 0, 2**32 - 1)}
-        acting.add_argument("--seed", metavar="N", help="the first episode's reset seed [%(default)s]", **first)  # type: ignore[arg-type]
+        first: dict[str, Any] = {
+            "dest": "first_seed",
+            "default": FIRST_TEST_SEED,
+            "type": flags.count("seed", 0, 2**32 - 1),
+        }
+        acting.add_argument("--seed", metavar="N", help="the first episode's reset seed [%(default)s]", **first)
         flags.add_setting(acting, "maze")
         flags.add_setting(acting, "env_kwargs")
 

@@ -63,7 +63,9 @@ def _seeds(arguments: Namespace) -> range:
 
 
 def _evaluate(arguments: Namespace) -> None:
-    scored = evaluate(arguments.source, arguments.episodes, arguments.first_seed, arguments.env_id, **_overrides(arguments))
+    scored = evaluate(
+        arguments.source, arguments.episodes, arguments.first_seed, arguments.env_id, **_overrides(arguments)
+    )
     print(json.dumps(scored.to_dict()) if arguments.json else f"{scored.env}: {scored}")
 
 

@@ -72,7 +72,7 @@ def draw(groups: Groups, path: Path) -> Path:
     legend = figure.legend(keys, list(groups), loc="outside upper center", ncols=min(4, len(groups)), frameon=False)
     for text in legend.get_texts():
         text.set_parse_math(False)
-    note = "Thin lines and dots are runs (× not solved); thick lines medians; ◆ interquartile means with 95% intervals"
+    note = "Thin lines and dots: runs (× not solved). Thick lines: medians. ◆: interquartile means, 95% intervals."
     figure.supxlabel(note, fontsize=9)
     return figures.save(figure, path)
 

@@ -49,7 +49,8 @@ def resolve(given: Mapping[str, Any], config: PathLike | None = None) -> Setting
         raise InputError("name an environment: maze, lander or a Gymnasium id")
     layers = preset(chosen["env"], chosen.get("preset", "default")), filed, flags
     env_kwargs = {key: value for layer in layers for key, value in layer.get("env_kwargs", {}).items()}
-    settings = Settings(**layers[0] | chosen | {"env_kwargs": env_kwargs})
+    values: dict[str, Any] = layers[0] | chosen | {"env_kwargs": env_kwargs}
+    settings = Settings(**values)
     for name in ("maze", "value_gif"):
         if getattr(settings, name) and env_id(settings.env) != MAZE_ID:
             raise InputError(f"{name} is a setting for the maze, not for {short_name(settings.env)}")

@@ -48,7 +48,7 @@ def evaluate(
     source: PathLike, episodes: int = 100, seed: int = FIRST_TEST_SEED, env: str | None = None, **overrides: Any
 ) -> Evaluation:
     """Greedy episodes on reset seeds from `seed` up. `overrides`, such as `maze=`, go to the environment."""
-    episodes, seed = to_number("episodes", episodes, int, 1, 10**7), to_number("seed", seed, int, 0, 2**32 - 1)
+    episodes, seed = (to_number("episodes", episodes, int, 1, 10**7), to_number("seed", seed, int, 0, 2**32 - 1))
     archive = Archive(source)
     task = task_of(archive, env, **overrides)
     with task.make() as environment:

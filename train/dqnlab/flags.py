@@ -16,8 +16,8 @@ from dqnlab.settings import FIELDS, Settings, to_number
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, allow_abbrev=False, **kwargs)
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(allow_abbrev=False, **kwargs)
 
     def error(self, message: str) -> NoReturn:
         raise InputError(message)
@@ -58,7 +58,10 @@ class _Keywords(argparse.Action):
 
 def add_setting(parser: Any, name: str, note: str = "") -> None:
     setting = FIELDS[name]
-    options: dict[str, Any] = {"default": argparse.SUPPRESS, "help": (setting.metadata["help"] + note).replace("%", "%%")}
+    options: dict[str, Any] = {
+        "default": argparse.SUPPRESS,
+        "help": (setting.metadata["help"] + note).replace("%", "%%"),
+    }
     if setting.type is bool:
         options["action"] = argparse.BooleanOptionalAction
     elif setting.type is dict:

@@ -14,7 +14,13 @@ from dqnlab.config import RUN_FORMAT
 from dqnlab.errors import InputError
 from dqnlab.files import PathLike, check_format
 
-CONFIG, MODEL, RESULT, CHECKPOINT, EXPLORED = "config.toml", "model.zip", "result.json", "checkpoint.npz", "explored.npz"
+CONFIG, MODEL, RESULT, CHECKPOINT, EXPLORED = (
+    "config.toml",
+    "model.zip",
+    "result.json",
+    "checkpoint.npz",
+    "explored.npz",
+)
 MAZE, INIT = "maze.json", "init.zip"
 _OURS = (CONFIG, MODEL, RESULT, CHECKPOINT, EXPLORED, MAZE, INIT, "curve.png", "returns.png", "values.*", "seed-*")
 

@@ -15,5 +15,7 @@ def save_gif(frames: Sequence[Image.Image], path: Path, milliseconds: float) -> 
     reduced = [frame.quantize(method=Image.Quantize.FASTOCTREE) for frame in frames]
     with replacing(path) as file:
         durations = [shown] * (len(frames) - 1) + [_LAST_FRAME_MS]
-        reduced[0].save(file, "gif", save_all=True, append_images=reduced[1:], duration=durations, loop=0, optimize=False)
+        reduced[0].save(
+            file, "gif", save_all=True, append_images=reduced[1:], duration=durations, loop=0, optimize=False
+        )
     return path

@@ -1,6 +1,7 @@
 """The SB3 models that a run is made of."""
 
 import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -62,15 +63,23 @@ class Learner(DQN):
             "gradient_steps": settings.gradient_steps * settings.envs // shared,
             "target_update_interval": max(settings.target_update_interval, settings.envs),
         }
-        options = options_of(settings) | rounds | {"seed": settings.seed, "device": settings.device}
+        options: dict[str, Any] = options_of(settings) | rounds | {"seed": settings.seed, "device": settings.device}
         super().__init__(_policy_name(env.observation_space), env, mirror=mirror, **options)
         self.target_update_interval = settings.target_update_interval
         self.round_steps = rounds["train_freq"] * settings.envs
-        self._horizon, rate, decay = settings.schedule_steps, settings.learning_rate, settings.learning_rate_decay
+        self._horizon, rate, decay = (settings.schedule_steps, settings.learning_rate, settings.learning_rate_decay)
         self.lr_schedule = lambda remaining: rate * (decay + (1 - decay) * remaining)
         self.exploration_schedule = lambda _: schedules.epsilon(settings, self.num_timesteps, self._episode_num)
         self.exploration_rate = self.exploration_schedule(1)
         self.set_logger(Logger(None, []))
+        self._wanderers = list(enumerate(env.get_attr("wanderer"))) if settings.wander else []
+
+    def _explore(self, epsilon: float) -> np.ndarray:
+        actions = super()._explore(epsilon)
+        for number, wanderer in self._wanderers:
+            if (action := wanderer.choice()) is not None:
+                actions[number] = action
+        return actions
 
     def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
         self._current_progress_remaining = max(0.0, 1 - num_timesteps / self._horizon)
@@ -78,12 +87,12 @@ class Learner(DQN):
 
 def _check_memory(settings: Settings, env: VecEnv) -> None:
     space = env.observation_space
-    features, parts = get_flattened_obs_dim(space), space.values() if isinstance(space, spaces.Dict) else [space]
+    features, parts = (get_flattened_obs_dim(space), space.values() if isinstance(space, spaces.Dict) else [space])
     stored = sum(math.prod(part.shape or ()) * np.dtype(part.dtype).itemsize for part in parts)
     widths = (features, *settings.net_arch, int(env.action_space.n))  # type: ignore[attr-defined]
     needs = {
         "buffer_size": settings.buffer_size * (2 * stored + 21 + 32 * bool(settings.priority_exponent)),
-        "net_arch": 80 * sum(a * b for a, b in zip(widths, widths[1:], strict=False)),  # with a run's copies
+        "net_arch": 80 * sum(a * b for a, b in pairwise(widths)),  # with a run's copies
         "batch_size": 12 * settings.batch_size * max(widths) * (len(widths) + 1),
     }
     available = psutil.virtual_memory().available

@@ -58,7 +58,9 @@ def _curve(result: dict[str, Any]) -> Axes:
     axes.plot(steps, scores, ".-", color=BLUE, label="greedy policy")
     if (lost := np.isnan(scores)).any():
         place = axes.get_xaxis_transform()
-        axes.plot(steps[lost], np.full(lost.sum(), 0.97), "x", ms=4, color=ORANGE, transform=place, label="did not arrive")
+        axes.plot(
+            steps[lost], np.full(lost.sum(), 0.97), "x", ms=4, color=ORANGE, transform=place, label="did not arrive"
+        )
     if result["target"] is not None:
         axes.axhline(result["target"], color=GREEN, ls="--", label=f"solved: {result['target']:g}")
     elif shortest := result["evaluation"]["shortest_path"]:
@@ -84,7 +86,9 @@ def _returns(result: dict[str, Any]) -> Axes:
     return axes
 
 
-def _maze_picture(maze: ContinuousMaze, where: MazeMap, cells: np.ndarray, title: str, key: str, **colours: Any) -> Axes:
+def _maze_picture(
+    maze: ContinuousMaze, where: MazeMap, cells: np.ndarray, title: str, key: str, **colours: Any
+) -> Axes:
     figure = figures.figure(5.6, 5.0)
     axes = figure.add_axes((0.02, 0.02, 0.8, 0.896), facecolor=drawing.WALL, xticks=[], yticks=[])
     axes.set_title(title, loc="left", fontsize=11, y=1.0)

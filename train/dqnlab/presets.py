@@ -18,25 +18,26 @@ _PLAIN_DQN = {
 
 _MAZE = {
     "env_kwargs": {"observation": "fourier"},
-    "steps": 400_000,
-    "loss": "mse",
+    "steps": 1_000_000,
     "learning_rate": 2e-3,
     "learning_rate_decay": 1.0,
-    "gamma": 0.99,
-    "n_steps": 3,
+    "gamma": 0.999,
+    "n_steps": 5,
+    "advantage": 0.85,
     "batch_size": 64,
-    "target_update_interval": 2,
-    "tau": 0.1,
+    "train_freq": 4,
+    "target_update_interval": 20,
+    "tau": 1.0,
+    "buffer_size": 30_000,
     "learning_starts": 200,
-    "exploration_initial_eps": 0.3,
-    "exploration_final_eps": 0.1,
-    "hold_random": 20,
-    "cut_returns": True,
-    "reward_shift": -1.0,
+    "exploration_initial_eps": 0.03,
+    "exploration_final_eps": 0.03,
+    "wander": 8,
+    "reward_shift": -0.2,
     "reward_scale": 0.1,
     "scale_inputs": False,
     "average_steps": 0,
-    "eval_every": 250,
+    "eval_every": 200,
 }
 
 _CLASSIC_MAZE = _PLAIN_DQN | {
@@ -95,10 +96,7 @@ _LANDER = {
     "mirror": True,
 }
 
-_BEST_LANDER = _LANDER | {
-    "steps": 500_000,
-    "early_stop": False,
-}
+_BEST_LANDER = _LANDER | {"steps": 500_000, "early_stop": False}
 
 _CLASSIC_LANDER = _PLAIN_DQN | {
     "steps": 3_000_000,

@@ -10,7 +10,6 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-
 from dqnlab import checkpoint, folders, interrupts, pictures, zips
 from dqnlab.archive import locate
 from dqnlab.config import RUN_FORMAT, resolve, to_toml
@@ -47,10 +46,13 @@ class Result:
         if self.evaluation.success_rate is None and not self.solved:
             verdict = "Finished (the environment has no target score)"
         why = ", when training diverged; the zip holds the best policy before that" * (self.ending == "diverged")
-        return f"{verdict} after {self.env_steps:,} steps and {self.seconds:.1f} s{why}.\nThe zip's score: {self.evaluation}."
+        effort = f"{self.env_steps:,} steps and {self.seconds:.1f} s"
+        return f"{verdict} after {effort}{why}.\nThe zip's score: {self.evaluation}."
 
 
-def train(env: str = "", *, out: PathLike | None = None, config: PathLike | None = None, quiet: bool = False, **settings: Any) -> Result:
+def train(
+    env: str = "", *, out: PathLike | None = None, config: PathLike | None = None, quiet: bool = False, **settings: Any
+) -> Result:
     """Train in a new run folder. Any setting is a keyword."""
     with linked(quiet) as link:
         return start(resolve(settings | ({"env": env} if env else {}), config), out, link)
@@ -205,5 +207,3 @@ class Run:
             "evaluation": result.evaluation.to_dict(),
             "history": [{k: v if math.isfinite(v) else None for k, v in row.items()} for row in session.history],
         }
-
-

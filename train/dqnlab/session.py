@@ -25,7 +25,7 @@ from dqnlab.settings import Settings
 from dqnlab.task import Task
 from dqnlab.training_env import TrainingEnv
 
-_CHUNK = 50  # steps between the moments at which a run may average, evaluate, save or stop
+_CHUNK = 100  # steps between the moments at which a run may average, evaluate, save or stop
 _COUNTERS = ("num_timesteps", "_episode_num", "_n_calls", "_n_updates", "_current_progress_remaining")
 
 

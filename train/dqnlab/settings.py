@@ -60,6 +60,7 @@ class Settings:
         "course is the classic maze agent's timetable of epsilons and episode lengths",
         choices=("linear", "exponential", "course"),
     )
+    wander: int = _setting(0, "steps towards seldom seen observations, on meeting one twice in an episode", 0)
     hold_random: int = _setting(1, "a random action is held for up to this many steps", 1, 10**6)
     random_weights: tuple[float, ...] = _setting((), "each action's share of random actions; even if empty", 0)
 

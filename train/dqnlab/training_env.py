@@ -15,6 +15,7 @@ from dqnlab.errors import InputError
 from dqnlab.seeds import training_seed
 from dqnlab.settings import Settings
 from dqnlab.task import maze_of
+from dqnlab.wandering import Wanderer
 
 
 def check_finite(observation: Any, reward: float = 0.0) -> None:
@@ -38,6 +39,7 @@ class TrainingEnv(gym.Wrapper):
         maze = maze_of(env)
         self._maze = maze if maze and not maze.new_mazes else None
         self.visits: Counter[tuple[float, float]] = Counter()
+        self.wanderer = Wanderer(int(env.action_space.n), settings.wander) if settings.wander else None  # type: ignore[attr-defined]
         self._episode, self._actions = -1, array("i")
 
     def _seen(self, observation: Any, reward: float = 0.0) -> Any:
@@ -52,11 +54,15 @@ class TrainingEnv(gym.Wrapper):
         observation, info = self.env.reset(seed=training_seed(self._settings.seed, self._number, self._episode))
         if self._maze and self._cut:
             self._maze.step_limit = self._cut
+        if self.wanderer:
+            self.wanderer.begin(observation)
         return self._seen(observation), info
 
     def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, raw_reward, terminated, truncated, _ = self.env.step(action)
         reward = float(raw_reward)
+        if self.wanderer:
+            self.wanderer.note(action, observation)
         observation = self._seen(observation, reward)
         self._actions.append(action)
         self._return += reward
@@ -66,11 +72,12 @@ class TrainingEnv(gym.Wrapper):
         if terminated or truncated:
             self._returns.append(self._return)
         settings = self._settings
-        return observation, (reward + settings.reward_shift) * settings.reward_scale, terminated, truncated, {}
+        return (observation, (reward + settings.reward_shift) * settings.reward_scale, terminated, truncated, {})
 
     def state(self) -> dict[str, Any]:
         visits = np.array([(*place, count) for place, count in self.visits.items()]).reshape(-1, 3)
-        return {"episode": self._episode, "actions": np.array(self._actions), "return": self._return, "visits": visits}
+        episode = {"episode": self._episode, "actions": np.array(self._actions), "return": self._return}
+        return episode | {"visits": visits, "wanderer": self.wanderer and self.wanderer.state()}
 
     def restore(self, state: Mapping[str, Any]) -> Any:
         """Play the open episode again. Returns its last observation, or None if it went another way."""
@@ -82,4 +89,6 @@ class TrainingEnv(gym.Wrapper):
                 self._returns.pop()
                 break
         self.visits = Counter({(x, y): int(count) for x, y, count in state["visits"].tolist()})
+        if self.wanderer:
+            self.wanderer.restore(state["wanderer"])
         return None if ended or self._return != state["return"] else observation

@@ -53,7 +53,11 @@ def _counted(kind: str, text: Any) -> spaces.Space:
         raise InputError(f"its {kind} space cannot be rebuilt without unpickling")
     if kind == "MultiDiscrete":
         return spaces.MultiDiscrete(counts)
-    return spaces.Discrete(*counts) if kind == "Discrete" else spaces.MultiBinary(counts[0] if len(counts) == 1 else counts)
+    return (
+        spaces.Discrete(counts[0])
+        if kind == "Discrete"
+        else spaces.MultiBinary(counts[0] if len(counts) == 1 else counts)
+    )
 
 
 def _box(low: str, high: str, shape: list[int], dtype: str) -> spaces.Box:

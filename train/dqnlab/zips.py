@@ -146,5 +146,5 @@ def _run_names(archive: Archive, env: str) -> bool:
 
 
 def make_env(source: PathLike, env: str | None = None, render_mode: str | None = None, **overrides: Any) -> gym.Env:
-    """The environment that a zip acts in. `maze=` swaps the maze; `env=` names one for a zip that does not."""
+    """The environment that a zip acts in. `maze=` swaps the maze; `env=` names an unrecorded one."""
     return task_of(Archive(source), env, **overrides).make(**({"render_mode": render_mode} if render_mode else {}))

@@ -69,7 +69,12 @@ def hold(order: Order, study: optuna.Study, pool: Pool, count: int, seeds: int) 
     random.Random().shuffle(missing)  # so that hosts seldom train the same one at once
     pool.map(_retrain, missing)
     stored = study.user_attrs
-    start, *rivals = [Finalist(trial, [Outcome(*stored[_key(trial, s)]) for s in range(seeds)]) for trial in leaders]
+    return rank([Finalist(trial, [Outcome(*stored[_key(trial, s)]) for s in range(seeds)]) for trial in leaders], sign)
+
+
+def rank(finalists: list[Finalist], sign: int) -> Verdict:
+    """The start comes first in `finalists`. `sign` is -1 where lower values are better."""
+    start, *rivals = finalists
     ranked = sorted([start, *rivals], key=lambda finalist: -sign * fmean(finalist.values))
     if ranked[0] is start:
         return Verdict(ranked, None)

@@ -25,12 +25,18 @@ def draw_study(plan: Plan, study: optuna.Study, folder: Path) -> None:
 
 def _points(axes: Any, trials: list[FrozenTrial], places: list[Any]) -> None:
     kinds = [
-        "start" if trial.user_attrs["start"] else "pruned (last report)" if trial.state == TrialState.PRUNED else "complete"
+        "start"
+        if trial.user_attrs["start"]
+        else "pruned (last report)"
+        if trial.state == TrialState.PRUNED
+        else "complete"
         for trial in trials
     ]
     for kind, marker, colour in (("pruned (last report)", "x", GREY), ("complete", "o", BLUE), ("start", "D", ORANGE)):
         chosen = [i for i, found in enumerate(kinds) if found == kind and places[i] is not None]
-        axes.plot([places[i] for i in chosen], [trials[i].value for i in chosen], marker, ms=4.5, color=colour, label=kind)
+        axes.plot(
+            [places[i] for i in chosen], [trials[i].value for i in chosen], marker, ms=4.5, color=colour, label=kind
+        )
 
 
 def _history(plan: Plan, trials: list[FrozenTrial]) -> Any:

@@ -34,9 +34,13 @@ def summary(plan: Plan, trials: list[FrozenTrial], verdict: Verdict) -> str:
         rows.append([name, *(f"{value:.4g}" if isinstance(value, float) else str(value) for value in values)])
     start = f"the defaults (preset {plan.start.preset})"
     if verdict.gain is None:
-        conclusion = f"No better than {start}: no finalist beat them on fresh seeds, so best.toml keeps them."
+        conclusion = f"No better than {start}: no finalist beat them on fresh seeds. best.toml keeps them."
     else:
-        claim = f"Better than {start}: {winner.name} gains" if verdict.is_better else f"No better than {start}, as far as these seeds can tell: {winner.name} gains"
+        claim = (
+            f"Better than {start}: {winner.name} gains"
+            if verdict.is_better
+            else f"No better than {start}, as far as these seeds can tell: {winner.name} gains"
+        )
         conclusion = f"{claim} {verdict.gain.text(form)} in {label}. best.toml holds its settings."
     counts = (
         f"{states.count(TrialState.COMPLETE)} trials complete ({diverged} diverged), "

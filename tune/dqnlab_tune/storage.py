@@ -47,7 +47,13 @@ class _PatientStorage(RDBStorage):
     pass
 
 
-for _name in (*BaseStorage.__abstractmethods__, "record_heartbeat", "_get_stale_trial_ids", "_create_new_trial", "_get_trials"):
+for _name in (
+    *BaseStorage.__abstractmethods__,
+    "record_heartbeat",
+    "_get_stale_trial_ids",
+    "_create_new_trial",
+    "_get_trials",
+):
     setattr(_PatientStorage, _name, _patient(getattr(RDBStorage, _name)))
 
 
@@ -63,7 +69,9 @@ class Database:
             raise InputError("--storage has more than one @; in a password, write it as %40")
         if self._url.drivername in ("postgres", "postgresql"):
             self._url = self._url.set(drivername="postgresql+psycopg")
-        if self._url.get_backend_name() != "postgresql" and not (self._is_file and self._url.database not in (None, "", ":memory:")):
+        if self._url.get_backend_name() != "postgresql" and not (
+            self._is_file and self._url.database not in (None, "", ":memory:")
+        ):
             raise InputError("--storage must be a postgresql:// URL, or sqlite:///FILE")
 
     @property

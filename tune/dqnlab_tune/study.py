@@ -52,14 +52,21 @@ def _save_best(plan: Plan, verdict: finals.Verdict, folder: Path, link: Link) ->
     if plan.trial_steps < best.steps and not plan.minimizes:
         best = replace(best, steps=plan.trial_steps)
     kept, fingerprint = folder / "best-run", folder / ".best-run"
-    if not (fingerprint.is_file() and fingerprint.read_text("utf-8") == repr(best) and (kept / folders.CONFIG).exists()):
+    if not (
+        fingerprint.is_file() and fingerprint.read_text("utf-8") == repr(best) and (kept / folders.CONFIG).exists()
+    ):
         if fingerprint.is_file():
             shutil.rmtree(kept, ignore_errors=True)
         write_text(fingerprint, repr(best))
         result = run.start(best, kept, link)
     else:
         result = run.go_on((kept, {}), link)
-    copies = {folders.MODEL: "best.zip", folders.CONFIG: "best.toml", folders.MAZE: folders.MAZE, folders.INIT: folders.INIT}
+    copies = {
+        folders.MODEL: "best.zip",
+        folders.CONFIG: "best.toml",
+        folders.MAZE: folders.MAZE,
+        folders.INIT: folders.INIT,
+    }
     for name, copy in copies.items():
         if (kept / name).exists():
             with replacing(folder / copy) as file:

@@ -46,7 +46,7 @@ def join(order: Order, patient: bool = True) -> tuple[optuna.Study, RDBStorage]:
         )
         stored = study.user_attrs.get("dqnlab")
         if stored:
-            check_format(stored.get("format"), STUDY_FORMAT, order.database)
+            check_format(stored.get("format"), STUDY_FORMAT, str(order.database))
         elif not study.trials:
             study.set_user_attr("dqnlab", stored := {"format": STUDY_FORMAT} | plan.identity)
         if differs := difference(plan.identity, stored) if stored else "trials that dqnlab did not make":

@@ -19,9 +19,8 @@ def uniform(stream: np.ndarray) -> float:
 @kernel
 def explore(
     stream: np.ndarray, holds: np.ndarray, cumulative: np.ndarray, epsilon: float, longest: int, actions: np.ndarray
-) -> bool:
-    """Give each environment a random action, or -1 for a greedy one. Returns whether any is greedy."""
-    any_greedy = False
+) -> None:
+    """Give each environment a random action, or -1 for a greedy one."""
     for env in range(len(actions)):
         if holds[HELD_FOR, env] == 0 and uniform(stream) < epsilon:
             chance, action = uniform(stream), 0
@@ -33,5 +32,3 @@ def explore(
         holds[WAS_RANDOM, env] = random
         holds[HELD_FOR, env] -= random
         actions[env] = holds[HELD_ACTION, env] if random else -1
-        any_greedy |= not random
-    return any_greedy

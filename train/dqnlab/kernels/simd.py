@@ -64,8 +64,7 @@ def _tile(rows: int, vectors: int) -> Any:
             with cgutils.for_range(builder, depth) as loop:
                 across = at(1, builder.add(builder.mul(loop.index, b_step), left))
                 loaded = [
-                    builder.load(_as_vector(builder, across, _INDEX(v * LANES), LANES), align=4)
-                    for v in range(vectors)
+                    builder.load(_as_vector(builder, across, _INDEX(v * LANES), LANES), align=4) for v in range(vectors)
                 ]
                 for factor, line_sums in zip(factors, sums, strict=True):
                     scale = spread(builder.load(builder.gep(factor, [builder.mul(loop.index, a_step)])))
@@ -145,9 +144,7 @@ def _transpose_square(_: Any, source: Any, at: Any, stride: Any, target: Any, to
 
 
 @inner
-def transpose(
-    source: np.ndarray, stride: int, rows: int, columns: int, target: np.ndarray, target_stride: int
-) -> None:
+def transpose(source: np.ndarray, stride: int, rows: int, columns: int, target: np.ndarray, target_stride: int) -> None:
     """target[j, i] = source[i, j], with both sides rounded up to whole squares."""
     for i in range(0, rows, SQUARE):
         for j in range(0, columns, SQUARE):

@@ -47,7 +47,7 @@ class CompiledBackend:
         self.policy = policy
         self._encoded = is_vector(policy.observation_space)
         layers, self.size = [], 0
-        for linear in list(policy.q_net.q_net)[::2]:
+        for linear in (module for module in policy.q_net.q_net if isinstance(module, nn.Linear)):
             biases = self.size + padded(linear.weight.numel(), 16)
             layers.append((linear.in_features, linear.out_features, self.size, biases))
             self.size = biases + padded(linear.out_features, 16)

@@ -90,7 +90,7 @@ class DQN(stable_baselines3.DQN):
         elif self.replay_buffer_class and self.n_steps > 1 and given.get("n_steps") != self.n_steps:
             raise ValueError("n_steps does not reach a custom replay_buffer_class; give it in replay_buffer_kwargs")
         kept = self.replay_buffer_class, given, self.policy_kwargs, self.n_steps
-        self.replay_buffer_kwargs, self.policy_kwargs = dict(given), {"optimizer_class": Adam} | self.policy_kwargs
+        self.replay_buffer_kwargs, self.policy_kwargs = (dict(given), {"optimizer_class": Adam} | self.policy_kwargs)
         if self.replay_buffer_class or self.observation_space.shape is None:
             self.n_steps = 1  # SB3 has no n-step buffer for Dict observations; our sampler needs none
         super()._setup_model()
@@ -212,11 +212,14 @@ class DQN(stable_baselines3.DQN):
     def _sample_action(
         self, learning_starts: int, action_noise: Any = None, n_envs: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
-        epsilon = 1.0 if self.num_timesteps < learning_starts else self.exploration_rate
-        actions, any_greedy = self.explorer.choose(epsilon, self.hold_random)
-        if any_greedy:
+        actions = self._explore(1.0 if self.num_timesteps < learning_starts else self.exploration_rate)
+        if -1 in actions.tolist():
             self.engine.fill_greedy(self._last_obs, actions)
         return actions, actions
+
+    def _explore(self, epsilon: float) -> np.ndarray:
+        """An action for each environment, or -1 where it is to be greedy."""
+        return self.explorer.choose(epsilon, self.hold_random)
 
     def _store_transition(
         self,
@@ -230,7 +233,7 @@ class DQN(stable_baselines3.DQN):
         replay, position = self.replay, replay_buffer.pos
         ours = replay.buffer is replay_buffer
         if ours and replay.direct and True not in dones.tolist():
-            replay.add(self._last_obs, new_obs, buffer_action, reward)  # type: ignore[union-attr, arg-type]
+            replay.add(self._last_obs, new_obs, buffer_action, reward)  # type: ignore[attr-defined]
             self._last_obs = new_obs
         else:
             super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
@@ -257,7 +260,7 @@ class DQN(stable_baselines3.DQN):
             sample = replay.sample(batch_size, self.n_steps, self.gamma, 1 - remaining)
             total += engine.update(sample, rule)
             if sample.prioritized:
-                replay.reprioritize(sample.batch)  # type: ignore[union-attr]
+                replay.reprioritize(sample.batch)  # type: ignore[attr-defined]
         self._n_updates += gradient_steps
         self._loss = total / max(1, gradient_steps)
         record = self._logger.record

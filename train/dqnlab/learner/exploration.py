@@ -19,10 +19,11 @@ class Explorer:
         self._cumulative, self._envs = shares.cumsum() / shares.sum(), envs
         self._explore = entry(chance.explore, stream, self.holds, self._cumulative, 0.0, 0, self.was_random)
 
-    def choose(self, epsilon: float, longest_hold: int) -> tuple[np.ndarray, bool]:
-        """Random actions, with -1 where the action is to be greedy; and whether any is."""
+    def choose(self, epsilon: float, longest_hold: int) -> np.ndarray:
+        """Random actions, with -1 where the action is to be greedy."""
         actions = np.empty(self._envs, np.int64)
-        return actions, self._explore(self.stream, self.holds, self._cumulative, epsilon, longest_hold, actions)
+        self._explore(self.stream, self.holds, self._cumulative, epsilon, longest_hold, actions)
+        return actions
 
     def release(self, envs: Any) -> None:
         """A held action ends with its episode."""

@@ -183,5 +183,7 @@ def _checked_mirror(mirror: Mapping[str, Any] | None, features: int, actions: in
         or checked.signs.shape != (features,)
         or sorted(checked.actions) != list(range(actions))
     ):
-        raise ValueError(f"mirror needs an order of {features} features, their signs, and an order of {actions} actions")
+        raise ValueError(
+            f"mirror needs an order of {features} features, their signs, and an order of {actions} actions"
+        )
     return checked
