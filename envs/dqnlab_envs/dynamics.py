@@ -18,8 +18,11 @@ OBSERVATIONS = ("position", "fourier", "sensors")
 _SHAPED, _COURSE, _SPARSE = range(3)
 _POSITION, _FOURIER, _SENSORS = range(3)
 
-# The columns of an agent's state.
-X, Y, GOAL_X, GOAL_Y, LAST_X, LAST_Y, STATE_SIZE = range(7)
+# The columns of an agent's state. Its last moves come newest first: a push's x and y, and 1 if it was blocked.
+X, Y, GOAL_X, GOAL_Y, MOVES = range(5)
+KEPT_MOVES = 3
+STATE_SIZE = MOVES + 3 * KEPT_MOVES
+FIRST_RAY = 2 + 3 * KEPT_MOVES  # in a sensor observation
 
 
 @kernel
@@ -33,7 +36,9 @@ def move(space: FreeSpace, state: np.ndarray, push_x: float, push_y: float, rewa
         # Rounding makes a place the same number by whichever route it is reached.
         state[X] = np.rint((state[X] + STRIDE * push_x) * 1e12) / 1e12 + 0.0
         state[Y] = np.rint((state[Y] + STRIDE * push_y) * 1e12) / 1e12 + 0.0
-    state[LAST_X], state[LAST_Y] = push_x, push_y
+    for column in range(STATE_SIZE - 1, MOVES + 2, -1):
+        state[column] = state[column - 3]
+    state[MOVES], state[MOVES + 1], state[MOVES + 2] = push_x, push_y, blocked
     to_x, to_y = state[GOAL_X] - state[X], state[GOAL_Y] - state[Y]
     distance = math.sqrt(to_x * to_x + to_y * to_y)
     arrived = distance < GOAL_RADIUS
@@ -50,9 +55,12 @@ def observe(space: FreeSpace, state: np.ndarray, kind: int, vectors: np.ndarray,
     x, y = state[X], state[Y]
     if kind == _SENSORS:
         out[0], out[1] = state[GOAL_X] - x, state[GOAL_Y] - y
-        out[2], out[3] = state[LAST_X], state[LAST_Y]
+        for i in range(3 * KEPT_MOVES):
+            out[2 + i] = state[MOVES + i]
         for i in range(len(vectors)):
-            out[4 + i] = RAY_RANGE * free_fraction(space, x, y, RAY_RANGE * vectors[i, 0], RAY_RANGE * vectors[i, 1])
+            out[FIRST_RAY + i] = RAY_RANGE * free_fraction(
+                space, x, y, RAY_RANGE * vectors[i, 0], RAY_RANGE * vectors[i, 1]
+            )
     elif kind == _FOURIER:
         out[0], out[1] = 2 * x - 1, 2 * y - 1
         for i in range(len(vectors)):

@@ -7,7 +7,19 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
-from dqnlab_envs.dynamics import GOAL_RADIUS, GOAL_X, GOAL_Y, OBSERVATIONS, REWARDS, STATE_SIZE, X, Y, move, observe
+from dqnlab_envs.dynamics import (
+    FIRST_RAY,
+    GOAL_RADIUS,
+    GOAL_X,
+    GOAL_Y,
+    OBSERVATIONS,
+    REWARDS,
+    STATE_SIZE,
+    X,
+    Y,
+    move,
+    observe,
+)
 from dqnlab_envs.files import MazeSource, load_maze
 from dqnlab_envs.generators import SEED_RANGES, corridor_maze
 from dqnlab_envs.jit import Kernel, entry
@@ -32,7 +44,7 @@ class ContinuousMaze(gym.Env[np.ndarray, Any]):
         *,
         reward: str = "shaped",
         observation: str = "position",
-        rays: int = 32,
+        rays: int = 16,
         new_mazes: str | None = None,
         random_start: bool = False,
         random_goal: bool = False,
@@ -141,7 +153,7 @@ class ContinuousMaze(gym.Env[np.ndarray, Any]):
             return None
         ray_ends = np.zeros((0, 2))
         if self.observation == "sensors" and self.draw_rays:
-            ray_ends = self.position + self.vectors * self.observation_at(self.state)[4:, None]
+            ray_ends = self.position + self.vectors * self.observation_at(self.state)[FIRST_RAY:, None]
         frame = draw(self.maze, self.position, self.goal, ray_ends)
         if self.render_mode == "rgb_array":
             return frame

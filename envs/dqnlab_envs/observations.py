@@ -3,18 +3,18 @@
 import numpy as np
 from gymnasium.spaces import Box
 
-from dqnlab_envs.dynamics import RAY_RANGE
+from dqnlab_envs.dynamics import FIRST_RAY, KEPT_MOVES, RAY_RANGE
 
 # Saved agents depend on these frequencies: a different set needs a new observation name.
 FREQUENCIES = 31
-LOWEST, HIGHEST = 4.0, 60.0
+LOWEST, HIGHEST = 4.0, 90.0  # radians across the square
 
 
 def layout(observation: str, rays: int) -> tuple[np.ndarray, Box]:
     """The vectors that `dynamics.observe` needs, and the observation space."""
     if observation == "sensors":
-        low = np.array([-1.0] * 4 + [0.0] * rays, np.float32)
-        high = np.array([1.0] * 4 + [RAY_RANGE] * rays, np.float32)
+        low = np.array([-1.0, -1.0] + [-1.0, -1.0, 0.0] * KEPT_MOVES + [0.0] * rays, np.float32)
+        high = np.array([1.0] * FIRST_RAY + [RAY_RANGE] * rays, np.float32)
         return _unit_vectors(2 * np.pi * np.arange(rays) / rays), Box(low, high)
     if observation == "fourier":
         golden_angle = np.pi * (3 - np.sqrt(5))

@@ -6,9 +6,11 @@ import numpy as np
 from dqnlab.errors import InputError
 from dqnlab.presets import LANDER_ID
 from dqnlab.task import Task, maze_of
+from dqnlab_envs.dynamics import FIRST_RAY, KEPT_MOVES, STRIDE
 
 _WIDEST_BOUNDS = 1e4  # wider ones stand for "unbounded"
 _LANDER_SCALES = (3.0, 2.0, 2.0, 2.0, 4.0, 3.0, 1.0, 1.0)  # its bounds are far wider than its flights
+_RAY_GAIN = 12.0  # what matters is whether a wall is within a stride or two
 
 
 class Scaling:
@@ -21,6 +23,8 @@ class Scaling:
         gain, offset = 2 / (high - low), (low + high) / (low - high)
         if enabled and task.id == LANDER_ID:
             gain, offset = np.array(_LANDER_SCALES), np.zeros(len(low))
+        if enabled and task.is_maze and task.kwargs.get("observation") == "sensors":
+            gain[FIRST_RAY:], offset[FIRST_RAY:] = _RAY_GAIN, -3 * STRIDE * _RAY_GAIN
         self.gain, self.offset = gain.astype(np.float32), offset.astype(np.float32)
         self._stretches, self._shifts = bool((self.gain != 1).any()), bool(self.offset.any())
 
@@ -48,7 +52,7 @@ def mirror_of(task: Task, env: gym.Env) -> dict[str, list[int]]:
         raise InputError("mirror is for the lander, and for the maze with sensors")
     rays = len(maze.vectors)  # up for down
     return {
-        "features": [0, 1, 2, 3, *(4 + -ray % rays for ray in range(rays))],
-        "signs": [1, -1, 1, -1, *[1] * rays],
+        "features": [*range(FIRST_RAY), *(FIRST_RAY + -ray % rays for ray in range(rays))],
+        "signs": [1, -1, *[1, -1, 1] * KEPT_MOVES, *[1] * rays],
         "actions": [0, 3, 2, 1, 7, 6, 5, 4][: env.action_space.n],  # type: ignore[attr-defined]
     }

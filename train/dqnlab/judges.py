@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -24,6 +25,15 @@ class Candidate(NamedTuple):
     rank: tuple[float, ...]
     steps: int
     weights: np.ndarray
+
+
+def _bound(scores: list[float], errors: float) -> float:
+    """Their mean, plus so many standard errors."""
+    return fmean(scores) + errors * float(np.std(scores, ddof=1)) / math.sqrt(len(scores))
+
+
+def _is_behind(bar: float, scores: list[float]) -> bool:
+    return len(scores) >= 10 and _bound(scores, 1.5) < bar
 
 
 class Judge:
@@ -52,32 +62,37 @@ class Judge:
         """Evaluate a policy, and return its score."""
         settings, policy = self.settings, self._policy_of(weights)
         bar = -math.inf if self.target is None else self.target
-        scores, rank = self._race(policy, settings.screen_episodes, bar, least=settings.screen_episodes / 20)
+        screen, full = settings.screen_episodes, settings.eval_episodes
+        # Episodes cost more than learning does, so a screen gives a policy no benefit of the doubt.
+        scores, rank = self._race(policy, screen, lambda so_far: len(so_far) >= screen / 10 and fmean(so_far) < bar)
         if self.solved_at is None and settings.stop_rule == "greedy" and self.target is not None and rank[0] >= bar:
-            # The margin covers the noise of these episodes, and of as many that a user plays later.
-            margin = _SURE * math.sqrt(2 / settings.eval_episodes)
-            scores, rank = self._race(policy, settings.eval_episodes, bar, least=10, margin=margin)
-            if len(scores) == settings.eval_episodes and rank[0] - margin * np.std(scores, ddof=1) >= bar:
+
+            def is_proven(so_far: list[float]) -> bool:
+                # The margin covers the noise of these episodes, and of as many that a user plays later.
+                count = len(so_far)
+                return count in (max(10, full // 2), full) and _bound(so_far, -_SURE * (1 + count / full) ** 0.5) >= bar
+
+            def is_hopeless(so_far: list[float]) -> bool:
+                return len(so_far) >= 5 and _bound(so_far, 1 - _SURE * (2 * len(so_far) / full) ** 0.5) < bar
+
+            scores, rank = self._race(policy, full, lambda so_far: is_proven(so_far) or is_hopeless(so_far))
+            if is_proven(scores):
                 self.solved_at, self.shortlist = steps, []
         self._list(Candidate(rank, steps, weights))
         self.quality = rank[0]
         return rank[0]
 
     def _race(
-        self, policy: Policy, most: int, bar: float, least: float, margin: float = 0.0
+        self, policy: Policy, most: int, is_decided: Callable[[list[float]], bool]
     ) -> tuple[list[float], tuple[float, float]]:
-        """Play fresh episodes for as long as their mean could end `margin` deviations above `bar`."""
+        """Play fresh episodes until their scores decide the matter. Returns those, and the policy's rank."""
         scores: list[float] = []
         totals: list[float] = []
-        while len(scores) < most:
+        while not scores or not (len(scores) == most or is_decided(scores)):
             episode = play(policy, self.env, validation_seed(self.settings.seed, self._episodes), self._looping())
             self._episodes += 1
             scores.append(float(bool(episode.success)) if self._maze else episode.total)
             totals.append(episode.total)
-            count = len(scores)
-            deviation = np.std(scores, ddof=1) if count > 1 else 0
-            if count >= least and fmean(scores) + (1.5 / math.sqrt(count) - margin) * deviation < bar:
-                break
         return scores, (fmean(scores), fmean(totals))
 
     def _looping(self) -> Callable[[], bool] | None:
@@ -105,7 +120,7 @@ class Judge:
         for candidate in [*self.shortlist, *([last] if last else [])]:
             self._episodes = played  # the same episodes for all; and a run that goes on has lost none
             policy, bar = self._policy_of(candidate.weights), best.rank[0] if best else -math.inf
-            scores, rank = self._race(policy, self.settings.eval_episodes, bar, least=10)
+            scores, rank = self._race(policy, self.settings.eval_episodes, partial(_is_behind, bar))
             if not best or (len(scores) == self.settings.eval_episodes and rank > best.rank):
                 best = candidate._replace(rank=rank)
         self._episodes = played
@@ -114,8 +129,7 @@ class Judge:
 
     def accepts(self, scores: list[float]) -> bool:
         """The verdict on the saved zip's scores. An unconfirmed policy must clear their noise too."""
-        noise = 0 if self.solved_at else _SURE * np.std(scores) / math.sqrt(len(scores))
-        return self.target is not None and bool(fmean(scores) - noise >= self.target)
+        return self.target is not None and _bound(scores, 0 if self.solved_at else -_SURE) >= self.target
 
     def state(self) -> dict[str, Any]:
         return {"shortlist": self.shortlist, "solved_at": self.solved_at, "episodes": self._episodes}

@@ -41,7 +41,7 @@ def survey(model: DQN, env: gym.Env) -> MazeMap:
 
     arrived = bool(play(greedy(model), env, FIRST_TEST_SEED, note).success)
     corner, state, cells, observations = np.mod(maze.start, STRIDE), maze.state.copy(), [], []
-    state[dynamics.LAST_X], state[dynamics.LAST_Y] = 0, 0
+    state[dynamics.MOVES :] = 0
     for row, y in enumerate((corner[1] + STRIDE * np.arange(_SIDE)).tolist()):
         for column, x in enumerate((corner[0] + STRIDE * np.arange(_SIDE)).tolist()):
             if is_free(maze.maze.space, x, y):

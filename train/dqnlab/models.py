@@ -23,7 +23,7 @@ SB3_OPTIONS = (
     *("gradient_steps", "target_update_interval", "exploration_initial_eps", "exploration_final_eps"),
     "max_grad_norm",
 )
-OUR_OPTIONS = ("double_q", "loss", "advantage", "priority_exponent", "cut_returns", "hold_random", "random_weights")
+OUR_OPTIONS = ("double_q", "loss", "advantage", "priority_exponent", "hold_random", "random_weights")
 
 
 def options_of(settings: Settings) -> dict[str, Any]:
@@ -52,10 +52,8 @@ class Learner(DQN):
 
     def __init__(self, settings: Settings, env: VecEnv, mirror: dict[str, list[int]] | None) -> None:
         _check_memory(settings, env)
-        if settings.random_weights and (
-            len(settings.random_weights) != env.action_space.n or not sum(settings.random_weights)  # type: ignore[attr-defined]
-        ):
-            raise InputError(f"random_weights needs a share for each action of {env.action_space}, and not all 0")
+        if settings.random_weights and not sum(settings.random_weights):
+            raise InputError("random_weights cannot all be 0")
         # SB3 counts a step of all environments as one, and the settings count transitions.
         shared = math.gcd(settings.train_freq, settings.envs)
         rounds = {

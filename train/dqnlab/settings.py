@@ -18,7 +18,7 @@ def _setting(default: Any, help: str, low: float = -math.inf, high: float = 1e15
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults here are for an environment that dqnlab knows nothing about."""
+    """Each preset changes some of the defaults here."""
 
     env: str = _setting("", "maze, lander or a Gymnasium id", group="task")
     env_kwargs: dict = _setting({}, "keyword arguments for the environment, as KEY=VALUE")
@@ -64,9 +64,9 @@ class Settings:
     hold_random: int = _setting(1, "a random action is held for up to this many steps", 1, 10**6)
     random_weights: tuple[float, ...] = _setting((), "each action's share of random actions; even if empty", 0)
 
-    cut_returns: bool = _setting(False, "an n-step return ends before a random action", group="training aids")
-    reward_shift: float = _setting(0.0, "added to each reward in training", -1e15)
-    reward_scale: float = _setting(1.0, "then multiplies it", _TINY)
+    reward_shift: float = _setting(0.0, "added to each reward in training", -1e15, group="training aids")
+    action_costs: tuple[float, ...] = _setting((), "taken from it, for each action; none if empty", -1e15)
+    reward_scale: float = _setting(1.0, "then multiplies the reward", _TINY)
     episode_cut: int = _setting(0, "training episodes are cut at this length; 0 for no cut", 0)
     scale_inputs: bool = _setting(True, "train on scaled observations; the zip takes raw ones")
     mirror: bool = _setting(False, "reflect half of each batch (the lander, and the maze's sensors)")
@@ -75,9 +75,9 @@ class Settings:
     early_stop: bool = _setting(True, "stop once the task is solved", group="evaluation and output")
     stop_rule: str = _setting("greedy", "what counts as solved", choices=("greedy", "classic"))
     target: float = _setting(math.nan, "the mean score that solves the task; nan for the environment's own", -1e15)
-    patience: int = _setting(2000, "steps that a maze's path must go without getting shorter", 0)
+    patience: int = _setting(2500, "steps that a maze's path must go without getting shorter", 0)
     eval_every: int = _setting(1000, "steps between evaluations, until 4% of the steps so far is more", 1)
-    screen_episodes: int = _setting(20, "the most episodes in a periodic evaluation", 3, 10**6)
+    screen_episodes: int = _setting(10, "the most episodes in a periodic evaluation", 3, 10**6)
     eval_episodes: int = _setting(100, "episodes that confirm a policy, and again that score the zip", 10, 10**6)
     checkpoint_seconds: float = _setting(5.0, "the least time between checkpoints", 0)
     pictures: bool = _setting(True, "draw the run's pictures")

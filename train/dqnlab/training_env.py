@@ -39,7 +39,12 @@ class TrainingEnv(gym.Wrapper):
         maze = maze_of(env)
         self._maze = maze if maze and not maze.new_mazes else None
         self.visits: Counter[tuple[float, float]] = Counter()
-        self.wanderer = Wanderer(int(env.action_space.n), settings.wander) if settings.wander else None  # type: ignore[attr-defined]
+        actions = int(env.action_space.n)  # type: ignore[attr-defined]
+        for name in ("action_costs", "random_weights"):
+            if len(getattr(settings, name)) not in (0, actions):
+                raise InputError(f"{name} needs a number for each of the {actions} actions")
+        self._shifts = [settings.reward_shift - cost for cost in settings.action_costs or [0.0] * actions]
+        self.wanderer = Wanderer(actions, settings.wander) if settings.wander else None
         self._episode, self._actions = -1, array("i")
 
     def _seen(self, observation: Any, reward: float = 0.0) -> Any:
@@ -71,8 +76,7 @@ class TrainingEnv(gym.Wrapper):
         truncated = truncated or len(self._actions) == self._cut
         if terminated or truncated:
             self._returns.append(self._return)
-        settings = self._settings
-        return (observation, (reward + settings.reward_shift) * settings.reward_scale, terminated, truncated, {})
+        return (observation, (reward + self._shifts[action]) * self._settings.reward_scale, terminated, truncated, {})
 
     def state(self) -> dict[str, Any]:
         visits = np.array([(*place, count) for place, count in self.visits.items()]).reshape(-1, 3)

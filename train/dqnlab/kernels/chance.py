@@ -4,7 +4,7 @@ import numpy as np
 
 from dqnlab_envs.jit import inner, kernel
 
-HELD_ACTION, HELD_FOR, WAS_RANDOM, HOLD_ROWS = range(4)
+HELD_ACTION, HELD_FOR, HOLD_ROWS = range(3)
 
 
 @inner
@@ -29,6 +29,5 @@ def explore(
             holds[HELD_ACTION, env] = action
             holds[HELD_FOR, env] = min(longest, int(1 / (1 - uniform(stream))))  # P(n or more) = 1/n
         random = holds[HELD_FOR, env] > 0
-        holds[WAS_RANDOM, env] = random
         holds[HELD_FOR, env] -= random
         actions[env] = holds[HELD_ACTION, env] if random else -1

@@ -48,14 +48,13 @@ class DQN(stable_baselines3.DQN):
         advantage: float = 0.0,
         priority_exponent: float = 0.0,
         mirror: Mapping[str, Sequence[float]] | None = None,
-        cut_returns: bool = False,
         hold_random: int = 1,
         random_weights: Sequence[float] | None = None,
         backend: str = "auto",
         **kwargs: Any,
     ) -> None:
         self.double_q, self.loss, self.advantage = double_q, loss, advantage
-        self.priority_exponent, self.mirror, self.cut_returns = priority_exponent, mirror, cut_returns
+        self.priority_exponent, self.mirror = priority_exponent, mirror
         self.hold_random, self.random_weights, self.backend = hold_random, random_weights, backend
         arguments = _SIGNATURE.bind(self, policy, env, *args, **kwargs).arguments
         self._picks_device = devices.checked(arguments.get("device", "auto")) == "auto"
@@ -126,9 +125,9 @@ class DQN(stable_baselines3.DQN):
                 self._replay = Replay(buffer, features, self._stream(1), self.priority_exponent, self.mirror)
                 return self._replay
             unserved = self.n_steps > 1 and getattr(buffer, "n_steps", 1) != self.n_steps
-            if self.priority_exponent or self.mirror or self.cut_returns or unserved:
+            if self.priority_exponent or self.mirror or unserved:
                 raise ValueError(
-                    "priority_exponent, mirror, cut_returns and this n_steps need one of SB3's own buffers, "
+                    "priority_exponent, mirror and this n_steps need one of SB3's own buffers, "
                     "without VecNormalize or optimize_memory_usage"
                 )
             self._replay = ForeignReplay(buffer, features, self._vec_normalize_env)
@@ -238,7 +237,7 @@ class DQN(stable_baselines3.DQN):
         else:
             super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
         if ours:
-            replay.note_added(position, self.explorer.was_random if self.cut_returns else False)
+            replay.note_added(position)
 
     def _on_step(self) -> None:
         self._n_calls += 1

@@ -15,9 +15,8 @@ class Explorer:
         if shares.shape != (actions,) or not ((shares >= 0).all() and 0 < shares.sum() < np.inf):
             raise ValueError(f"random_weights must be {actions} numbers, none negative and not all 0")
         self.stream, self.holds = stream, np.zeros((chance.HOLD_ROWS, envs), np.int64)
-        self.was_random = self.holds[chance.WAS_RANDOM]
         self._cumulative, self._envs = shares.cumsum() / shares.sum(), envs
-        self._explore = entry(chance.explore, stream, self.holds, self._cumulative, 0.0, 0, self.was_random)
+        self._explore = entry(chance.explore, stream, self.holds, self._cumulative, 0.0, 0, self.holds[0])
 
     def choose(self, epsilon: float, longest_hold: int) -> np.ndarray:
         """Random actions, with -1 where the action is to be greedy."""

@@ -61,7 +61,7 @@ class ForeignReplay:
         sample.batch.discounts[:] = on_host((1 - drawn.dones) * discounts)[:, 0]
         return sample._replace(raw=(for_each(drawn.observations, on_host), for_each(drawn.next_observations, on_host)))
 
-    def note_added(self, position: int, breaks: Any) -> None:
+    def note_added(self, position: int) -> None:
         pass
 
     def break_off(self) -> None:
@@ -121,9 +121,9 @@ class Replay(ForeignReplay):
         if buffer.pos == buffer.buffer_size:
             buffer.full, buffer.pos = True, 0
 
-    def note_added(self, position: int, breaks: Any) -> None:
+    def note_added(self, position: int) -> None:
         envs = self.steps.envs
-        self.steps.breaks[position * envs : (position + 1) * envs] = self._broken_off or breaks
+        self.steps.breaks[position * envs : (position + 1) * envs] = self._broken_off
         self._broken_off = False
         if self._exponent and position < self._admitted:
             sampling.admit(self.steps.tree, position * envs, envs)
