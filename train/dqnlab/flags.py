@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn, get_origin
 
-from dqnlab.errors import InputError, unknown
+from dqnlab.errors import InputError, is_bad_input, unknown
 from dqnlab.interrupts import Interrupted
 from dqnlab.presets import PRESETS, env_id, preset
 from dqnlab.settings import FIELDS, Settings, to_number
@@ -107,8 +107,7 @@ def short_errors(program: str) -> Iterator[None]:
     except OSError as error:
         sys.exit(f"{program}: {error.filename}: {error.strerror}" if error.filename else f"{program}: {error}")
     except ValueError as error:
-        # By name, because importing the mazes' package would slow down every error in a flag.
-        if not isinstance(error, InputError) and type(error).__name__ != "MazeError":
+        if not is_bad_input(error):
             raise
         print(f"{program}: {error}", file=sys.stderr)
         sys.exit(2)

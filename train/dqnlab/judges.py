@@ -69,8 +69,9 @@ class Judge:
 
             def is_proven(so_far: list[float]) -> bool:
                 # The margin covers the noise of these episodes, and of as many that a user plays later.
-                count = len(so_far)
-                return count in (max(10, full // 2), full) and _bound(so_far, -_SURE * (1 + count / full) ** 0.5) >= bar
+                # Half way it is twice as wide: so few episodes may have missed the rare disasters.
+                errors = _SURE * (2 * full / len(so_far)) ** 0.5
+                return len(so_far) in (max(10, full // 2), full) and _bound(so_far, -errors) >= bar
 
             def is_hopeless(so_far: list[float]) -> bool:
                 return len(so_far) >= 5 and _bound(so_far, 1 - _SURE * (2 * len(so_far) / full) ** 0.5) < bar

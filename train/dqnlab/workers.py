@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple
 
 from dqnlab import interrupts, progress
-from dqnlab.errors import InputError
+from dqnlab.errors import InputError, is_bad_input
 from dqnlab.flags import importing
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -56,7 +56,7 @@ def _serve(pipe: Connection) -> None:
         except (KeyboardInterrupt, EOFError, BrokenPipeError):
             break
         except Exception as error:
-            expected = isinstance(error, InputError | OSError)
+            expected = is_bad_input(error) or isinstance(error, OSError)
             send("failed", error if expected else RuntimeError(traceback.format_exc()))
     os._exit(0)  # all is written, and torch is slow to unload
 

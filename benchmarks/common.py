@@ -1,0 +1,117 @@
+"""What the benchmarks share: the peers on their best footing, clocks, and tables."""
+
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import gymnasium as gym
+import psutil
+import stable_baselines3
+import torch
+
+import dqnlab
+from dqnlab.folders import read_result
+from dqnlab.progress import table
+from dqnlab.workers import Link, Pool, cores, linked
+
+SHARED_MAZES = Path(__file__).parents[2] / "shared" / "mazes"
+ZOO = {
+    "policy_kwargs": {"net_arch": [256, 256]},
+    "learning_rate": 6.3e-4,
+    "batch_size": 128,
+    "buffer_size": 50_000,
+    "learning_starts": 0,
+    "target_update_interval": 250,
+    "train_freq": 4,
+    "gradient_steps": 4,
+    "exploration_final_eps": 0.1,
+    "exploration_fraction": 0.12,
+}
+ZOO_STEPS = 100_000
+
+
+def heading() -> None:
+    cpu = Path("/proc/cpuinfo")
+    name = cpu.read_text().split("model name")[-1].split("\n")[0].strip("\t :") if cpu.exists() else platform.machine()
+    packages = ", ".join(f"{package} {version(package)}" for package in ("stable-baselines3", "torch", "numba"))
+    print(f"{name}, {cores()} cores; Python {platform.python_version()}, {packages}\n", flush=True)
+
+
+def show(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    print(table(list(header), [list(map(str, row)) for row in rows]) + "\n", flush=True)
+
+
+def spread(values: Sequence[float], form: str = ".1f") -> str:
+    """The median, and the range."""
+    return f"{median(values):{form}} ({min(values):{form}}–{max(values):{form}})"
+
+
+def target(text: str, met: bool) -> str:
+    return f"{text}: {'met' if met else 'MISSED'}"
+
+
+def seconds(work: Callable[[], Any]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def lander_model(kind: Any, device: str = "cpu", env: Any = None, **options: Any) -> Any:
+    torch.set_flush_denormal(True)
+    # Given the id, SB3 would ask for a render mode, in which the lander also simulates its exhaust.
+    return kind("MlpPolicy", env or gym.make("LunarLander-v3"), device=device, **{"seed": 0} | ZOO | options)
+
+
+def update_timer(kind: Any, width: int, batch: int, device: str = "cpu", **options: Any) -> Callable[[int], float]:
+    """A function that takes so many gradient steps, and gives the seconds for one."""
+    model = lander_model(kind, device, policy_kwargs={"net_arch": [width] * 2}, learning_starts=10**6, **options)
+    model.learn(2000).train(20, batch)
+
+    def work(count: int) -> None:
+        model.train(count, batch)
+        next(model.q_net.parameters()).cpu()  # waits for a GPU
+
+    return lambda count: seconds(lambda: work(count)) / count
+
+
+def zoo_seconds(seed: int, _: Link) -> float:
+    """For the whole of RL Zoo's run, from a tenth of it: every step costs about the same."""
+    model = lander_model(stable_baselines3.DQN, seed=seed)
+    return 10 * seconds(lambda: model.learn(ZOO_STEPS // 10))
+
+
+def across_cores(job: Callable[[Any, Link], Any], items: Sequence[Any]) -> list[Any]:
+    with linked(quiet=True) as link, Pool(min(cores(), len(items)), link) as pool:
+        return pool.map(job, items)
+
+
+def run_once(settings: dict[str, Any], _: Link) -> dict[str, Any]:
+    """A whole run's result.json."""
+    with tempfile.TemporaryDirectory() as folder:
+        return read_result(dqnlab.train(out=folder, quiet=True, pictures=False, **settings).folder)
+
+
+def process(*words: Any, **variables: str) -> tuple[float, float]:
+    """The seconds that `python WORDS` takes, and the most megabytes that it holds."""
+    began, peak = time.perf_counter(), 0
+    with tempfile.TemporaryFile("w+") as said:
+        child = psutil.Popen([sys.executable, *map(str, words)], env=os.environ | variables, stdout=said, stderr=said)
+        while True:
+            try:
+                code = child.wait(0.05)
+                break
+            except psutil.TimeoutExpired:
+                peak = max(peak, child.memory_info().rss)
+        elapsed = time.perf_counter() - began
+        if code:
+            said.seek(0)
+            raise subprocess.SubprocessError(said.read())
+    return elapsed, peak / 1e6

@@ -1,0 +1,119 @@
+"""dqnlab, stock SB3 and SBX in turn at equal settings. SBX needs the `bench` extra."""
+
+import argparse
+import os
+from functools import partial
+from importlib.util import find_spec
+from statistics import median
+from typing import Any
+
+import numpy as np
+import psutil
+import stable_baselines3
+import torch
+from threadpoolctl import threadpool_limits
+
+import dqnlab
+from common import heading, lander_model, seconds, show, spread, target, update_timer
+
+ROUNDS = 7
+# Width, batch, and the least ratio to stock SB3.
+UPDATES = [(64, 64, 30), (128, 128, None), (256, 128, 3), (512, 128, None)]
+# Settings that differ from RL Zoo's, steps in a round, and the least ratios to SB3 and SBX.
+SMALL: dict[str, Any] = {"policy_kwargs": {"net_arch": [64, 64]}, "batch_size": 64}
+LEARNING = {
+    "64 × 64, batch 64, 1 update each step": (SMALL | {"train_freq": 1, "gradient_steps": 1}, 1200, (15, 6)),
+    "64 × 64, batch 64, 4 every 4 steps": (SMALL, 1200, (15, 6)),  # which suits SBX better
+    "256 × 256, batch 128, 4 every 4 steps": ({}, 800, (5, 3)),
+}
+
+
+def ratio(slow: list[float], fast: list[float], least: float | None) -> str:
+    ratios = [a / b for a, b in zip(slow, fast, strict=True)]
+    return spread(ratios) + (f"; {target(f'≥ {least}', median(ratios) >= least)}" if least else "")
+
+
+def in_turn(timers: list[Any]) -> list[list[float]]:
+    rounds = [[timer() for timer in timers] for _ in range(ROUNDS)]
+    return [list(times) for times in zip(*rounds, strict=True)]
+
+
+def sgemm_rate() -> float:
+    square = np.ones((1024, 1024), np.float32)
+    return 2 * 1024**3 / min(seconds(lambda: square @ square) for _ in range(10))
+
+
+def updates(device: str) -> None:
+    rows, rate = [], sgemm_rate()
+    for width, batch, least in UPDATES:
+        make, count = partial(update_timer, width=width, batch=batch, device=device), 12_800 // width
+        timers = make(dqnlab.DQN), make(dqnlab.DQN, backend="torch"), make(stable_baselines3.DQN)
+        ours, on_torch, stock = in_turn([partial(timers[0], 5 * count), *(partial(t, count) for t in timers[1:])])
+        # Two forward passes, the weights' gradients, and the gradients of the hidden layers' outputs.
+        floor = 2 * batch * (4 * width * (8 + width + 4) - 8 * width) / rate
+        over = median(ours) / floor
+        rows.append(
+            [
+                f"{width} × {width}, batch {batch}",
+                f"{median(ours) * 1e6:,.0f}",
+                f"{median(stock) * 1e6:,.0f}",
+                ratio(stock, ours, least if device == "cpu" else 5),
+                ratio(stock, on_torch, 1.5 if width == 64 else None),
+                f"{over:.2f}; {target('≤ 1.5', over <= 1.5)}" if device == "cpu" else "",
+            ]
+        )
+    floor_title = f"over the floor at {rate / 1e9:.0f} GFLOP/s"
+    show(["gradient step", "dqnlab µs", "SB3 µs", "× SB3", "torch back end × SB3", floor_title], rows)
+
+
+def learning(device: str) -> None:
+    kinds: list[Any] = [dqnlab.DQN, stable_baselines3.DQN]
+    if find_spec("sbx"):
+        import sbx
+
+        kinds.append(sbx.DQN)
+    rows = []
+    for name, (options, steps, least) in LEARNING.items():
+        # Past compiling, and with epsilon fixed so that nine actions in ten are greedy.
+        models = [lander_model(kind, device, **options).learn(1000) for kind in kinds]
+        for model in models:
+            model.exploration_schedule = lambda _: 0.1
+        work = [partial(model.learn, steps, reset_num_timesteps=False) for model in models]
+        ours, *peers = in_turn([partial(seconds, one) for one in work])
+        rates = [f"{steps / median(times):,.0f}" for times in (ours, *peers)]
+        rows.append([name, *rates, *(ratio(peer, ours, bar) for peer, bar in zip(peers, least, strict=False))])
+    names = ["SB3", "SBX"][: len(kinds) - 1]
+    show(["learn() on LunarLander", "dqnlab steps/s", *names, *(f"× {name}" for name in names)], rows)
+
+
+def second_core() -> None:
+    def timer(width: int, threads: int) -> Any:
+        torch.set_num_threads(threads)
+        return partial(update_timer(dqnlab.DQN, width, 128), 200)
+
+    rows = []
+    for width in (256, 512):
+        one, two = in_turn([timer(width, 1), timer(width, 2)])
+        rows.append([f"{width} × {width}", ratio(one, two, None)])
+    show(["gradient step", "two threads × one"], rows)
+
+
+def pin(cpus: list[int]) -> None:
+    for thread in psutil.Process().threads():
+        os.sched_setaffinity(thread.id, cpus)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    device = parser.parse_args().device
+    os.environ["JAX_PLATFORMS"] = device
+    heading()
+    available = sorted(os.sched_getaffinity(0))
+    if device == "cpu" and len(available) > 1:
+        second_core()
+    threadpool_limits(1)
+    torch.set_num_threads(1)
+    pin(available[:1])  # JAX sizes its pool from this
+    updates(device)
+    learning(device)

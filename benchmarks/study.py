@@ -1,0 +1,71 @@
+"""Studies: their time, how they scale with workers, their memory, and whether tuning helps."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import optuna
+import psutil
+
+from common import across_cores, heading, process, target, zoo_seconds
+
+TUNE = "-c", "from dqnlab_tune.cli import main; main()"
+
+
+def tuned(*words: Any) -> tuple[float, str]:
+    with tempfile.TemporaryDirectory() as folder:
+        elapsed, _ = process(*TUNE, *words, "--out", folder)
+        return elapsed, Path(folder, "report.md").read_text("utf-8").split("![")[0]
+
+
+def lander() -> None:
+    elapsed, report = tuned("lander", "--trials", 50)
+    print(f"{report}50 trials and their finalists: {elapsed:.0f} s", flush=True)
+    bar = median(across_cores(zoo_seconds, [0]))
+    print(target(f"{elapsed / bar:.2f}× one SB3 run with RL Zoo's settings ({bar:.0f} s), under 1", elapsed < bar))
+
+
+def workers() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        # With one choice and no pruning, both studies do the same work.
+        (space := Path(folder, "space.toml")).write_text("gamma = [0.995]")
+        words = "lander", "--trials", 20, "--space", space, "--no-pruning", "--finalists", 1, "--final-seeds", 2
+        one, two = (tuned(*words, "--workers", count)[0] for count in (1, 2))
+    print(target(f"one worker {one:.0f} s, two {two:.0f} s: {one / two:.2f}×, at least 1.8", one / two >= 1.8))
+
+
+def memory() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        words = "maze", "--trials", 200, "--steps", 2000, "--buffer-size", 100_000, "--workers", 1, "--out", folder
+        study = psutil.Popen([sys.executable, *TUNE, *map(str, words), "--quiet"], stdout=subprocess.DEVNULL)
+        held: dict[int, list[int]] = {}
+        time.sleep(10)
+        stored = optuna.load_study(study_name="dqnlab", storage=f"sqlite:///{folder}/study.db")
+        while study.poll() is None:
+            with suppress(psutil.Error, ValueError):
+                worker = max(child.memory_info().rss for child in study.children())
+                held.setdefault(len(stored.get_trials(deepcopy=False)) // 50, []).append(worker)
+            time.sleep(0.5)
+    quarters = [median(held[quarter]) / 1e6 for quarter in range(4)]
+    text = ", ".join(f"{megabytes:.0f}" for megabytes in quarters)
+    print(target(f"a worker's MB in each 50 of 200 trials: {text}; within 5%", quarters[3] <= 1.05 * quarters[0]))
+
+
+def gain() -> None:
+    elapsed, report = tuned("lander", "--preset", "classic", "--trials", 30, "--steps", 100_000, "--finalists", 2)
+    print(report + target(f"in {elapsed:.0f} s, better than the start", "Better than" in report))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (lander, workers, memory, gain)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    heading()
+    for name in parser.parse_args().parts:
+        parts[name]()

@@ -1,0 +1,146 @@
+import copy
+import math
+import pickle
+import warnings
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from hypothesis import given
+from hypothesis import strategies as st
+from stable_baselines3.common.env_checker import check_env as sb3_check_env
+
+from dqnlab_envs import ContinuousMaze, Maze, MazeError, corridor_maze, perfect_maze
+
+IDS = "dqnlab_envs:ContinuousMaze-v0", "dqnlab_envs:DiscreteMaze-v0"
+ROOM = Maze((0.1, 0.5), (0.9, 0.5), [[0.09, 0.2, 0.95, 0.8]])
+OPTIONS = [{}, {"observation": "fourier"}, {"observation": "sensors", "new_mazes": "train", "random_start": True}]
+
+
+@pytest.mark.parametrize("options", OPTIONS)
+@pytest.mark.parametrize("name", IDS)
+def test_checkers_pass_without_warnings(name, options, monkeypatch):
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        warnings.filterwarnings("ignore", ".*different from the unwrapped version")  # of any wrapper
+        env = gym.make(name, **options)
+        check_env(env if "Discrete" in name else env.unwrapped)
+        sb3_check_env(gym.make(name, **options))
+
+
+def test_works_without_torch(python):
+    python(
+        f"import sys, gymnasium as g; e = g.make('{IDS[1]}'); e.reset(); e.step(0); assert 'torch' not in sys.modules"
+    )
+
+
+@pytest.mark.parametrize("name", IDS)
+def test_copies_go_the_same_way(name):
+    env = gym.make(name, **OPTIONS[2])
+    env.reset(seed=1)
+    action = env.action_space.sample()
+    twins = pickle.loads(pickle.dumps(env)), copy.deepcopy(env)
+    expected = env.step(action)[0]
+    assert all(np.array_equal(twin.step(action)[0], expected) for twin in twins)
+
+
+def test_eight_directions_are_one_stride_each():
+    env = gym.make(IDS[1], maze=ROOM, directions=8)
+    for action, degrees in enumerate([0, 90, 180, 270, 45, 135, 225, 315]):
+        env.reset(options={"start": (0.5, 0.5)})
+        angle = math.radians(degrees)
+        assert env.step(action)[0] == pytest.approx([0.5 + 0.02 * math.cos(angle), 0.5 + 0.02 * math.sin(angle)])
+
+
+@pytest.mark.parametrize(("reward", "cost"), [("shaped", 0.4), ("course", 0)])
+def test_shaped_rewards(reward, cost):
+    env = gym.make(IDS[1], maze=ROOM, reward=reward)
+    env.reset()
+    assert env.step(2)[1] == pytest.approx(0.2 * (2**0.5 - 0.8) ** 2 - 0.005 - cost)
+    assert env.step(0)[1] == pytest.approx(0.2 * (2**0.5 - 0.78) ** 2 - cost)
+
+
+@pytest.mark.parametrize(("reward", "ends"), [("shaped", True), ("sparse", True), ("course", False)])
+def test_arriving_on_the_last_step(reward, ends):
+    env = gym.make(IDS[1], maze=ROOM, reward=reward, step_limit=39)
+    env.reset()
+    steps = [env.step(0) for _ in range(39)]
+    assert [step[4]["is_success"] for step in steps] == [False] * 38 + [True]
+    assert steps[-1][2:4] == (ends, not ends)
+    assert reward != "sparse" or [step[1] for step in steps] == [0] * 38 + [1]
+
+
+@given(st.integers(0, 10**6), st.booleans())
+def test_no_move_crosses_a_wall(seed, grid):
+    maze, rng = perfect_maze(61, seed) if grid else corridor_maze(seed), np.random.default_rng(seed)
+    env = ContinuousMaze(maze, random_start=True)
+    env.reset(seed=seed)
+    moved = 0
+    for _ in range(60):
+        before = env.position
+        env.step(rng.uniform(-1, 1, 2))
+        line = np.linspace(before, env.position, 40)[:, None]
+        assert ((line >= maze.free[:, :2] - 1e-8) & (line <= maze.free[:, 2:] + 1e-8)).all(2).any(1).all()
+        assert math.dist(before, env.position) <= 0.02 + 1e-9
+        moved += before != env.position
+    assert moved
+
+
+def test_no_squeezing_between_corners():
+    boxes = [[0.3, 0.3, 0.5, 0.5], [0.5, 0.5, 0.7, 0.7]]
+    env = ContinuousMaze(Maze((0.495, 0.495), (0.35, 0.35), boxes))
+    env.step((1, 1))
+    assert env.position == (0.495, 0.495)
+
+
+@pytest.mark.parametrize(("name", "action"), [(0, (np.nan, 0)), (0, (1, 2, 3)), (1, 4), (1, -1), (1, np.nan)])
+def test_bad_actions_are_refused(name, action):
+    env = gym.make(IDS[name], disable_env_checker=True)
+    env.reset()
+    with pytest.raises(MazeError, match="an action is"):
+        env.step(action)
+
+
+def test_sensors_give_the_goal_the_last_moves_and_the_walls():
+    env = gym.make(IDS[1], maze=ROOM, observation="sensors", rays=4)
+    env.reset()
+    assert env.step(1)[0] == pytest.approx([0.8, -0.02, 0, 1, 0, *[0] * 6, 0.5, 0.28, 0.01, 0.32], abs=1e-6)
+    assert env.step(2)[0][2:11].tolist() == [-1, 0, 1, 0, 1, 0, 0, 0, 0]
+
+
+def test_training_and_test_mazes_are_apart():
+    def mazes(seeds):
+        env = ContinuousMaze(new_mazes=seeds)
+        return {(env.reset(seed=seed), env.maze)[1] for seed in range(50)}
+
+    assert len(mazes("train") | mazes("validation") | mazes("test")) == 150
+
+
+def test_frames_show_a_red_agent_a_blue_goal_and_rays():
+    def frame(**options):
+        env = gym.make(IDS[1], maze=ROOM, render_mode="rgb_array", observation="sensors", **options)
+        env.reset()
+        return env.render()
+
+    assert (frame()[200, 40].argmax(), frame()[200, 359].argmax()) == (0, 2)
+    assert (frame() != frame(draw_rays=False)).any()
+
+
+@pytest.mark.parametrize("name", IDS)
+@pytest.mark.parametrize("observation", ["position", "sensors"])
+def test_native_vector_maze_equals_separate_ones(name, observation):
+    options = {"maze": Maze((0.5, 0.5), (0.56, 0.5), [[0.45, 0.45, 0.6, 0.55]]), "step_limit": 9}
+    native, separate = (
+        gym.make_vec(name, 5, mode, observation=observation, **options) for mode in ("vector_entry_point", "sync")
+    )
+    assert np.array_equal(native.reset(seed=0)[0], separate.reset(seed=0)[0])
+    native.action_space.seed(0)
+    endings = np.zeros(2)
+    for _ in range(200):
+        actions = native.action_space.sample()
+        ours, theirs = native.step(actions), separate.step(actions)
+        assert all(np.array_equal(a, b) for a, b in zip(ours[:4], theirs[:4], strict=True))
+        endings += ours[2].sum(), ours[3].sum()
+    assert endings.all()

@@ -1,0 +1,71 @@
+"""Each page's blocks, in order, in one folder. Training and tuning get small budgets.
+
+.ci/run runs the README's set-up lines.
+"""
+
+import os
+import re
+import runpy
+import shlex
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import pytest
+
+from dqnlab.settings import FIELDS
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SMALL_RUN = ["--steps", "1200", "--eval-episodes", "10", "--screen-episodes", "3"]
+SMALL_STUDY = [*SMALL_RUN, "--trials", "2", "--workers", "1", "--finalists", "1", "--final-seeds", "2"]
+
+
+def run_command(line, cli, tune):
+    words = shlex.split(line, comments=True)
+    if words[0] == "python" and words[1].startswith(("train/", "tune/")):
+        budget = SMALL_RUN if words[1].startswith("train/") else SMALL_STUDY
+        subprocess.run([sys.executable, ROOT / words[1], *words[2:], *budget], check=True)
+    elif words[0] == "dqnlab-tune":
+        if "--storage" in words:
+            server = os.environ.get("DQNLAB_TEST_POSTGRES", "sqlite:///shared.db")
+            words += ["--storage", server, "--study", uuid.uuid4().hex]
+        assert (said := tune(*words[1:], *SMALL_STUDY)).code == 0, said
+    elif words[:2] == ["dqnlab", "play"]:
+        assert cli(*words[1:]).refused("no screen")
+    elif words[0] == "dqnlab":
+        budget = {"train": SMALL_RUN, "resume": ["--steps", "1400"]}.get(words[1], [])
+        assert (said := cli(*words[1:], *budget)).code == 0, said
+    else:
+        assert line.startswith("python3 -m venv"), f"no test runs: {line}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, cli, tune, python):
+    text = page.read_text(encoding="utf-8")
+    for link in re.findall(r"\]\(([^)#:]+)[)#]", text):
+        assert (page.parent / link).exists(), link
+    for language, name, block in re.findall(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', text, re.M | re.S):
+        if name:
+            Path(name).write_text(block, encoding="utf-8")
+        elif language == "python":
+            python(block)
+        else:
+            assert language == "sh"
+            for line in block.replace(" && dqnlab", "\ndqnlab").splitlines():
+                run_command(line, cli, tune)
+
+
+def test_every_setting_is_described():
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    assert [name for name in FIELDS if f"`{name}`" not in text] == []
+
+
+@pytest.mark.parametrize("script", ["speed", "solve", "ablations", "study"])
+def test_benchmarks_start(script, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    monkeypatch.setattr(sys, "argv", [script, "--help"])
+    with pytest.raises(SystemExit, match="0"):
+        runpy.run_path(str(ROOT / "benchmarks" / f"{script}.py"), run_name="__main__")
+    assert "usage" in capsys.readouterr().out

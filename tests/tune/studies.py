@@ -1,0 +1,28 @@
+"""A study small enough for tests, and ways to look into one."""
+
+import optuna
+import sqlalchemy
+from optuna.trial import TrialState
+
+TINY = (
+    *("CartPole-v1", "--steps", 1500, "--eval-every", 250, "--objective", "area", "--net-arch", 16),
+    *("--finalists", 1, "--final-seeds", 2, "--quiet", "--no-pictures", "--eval-episodes", 10, "--screen-episodes", 3),
+)
+
+
+def trials_in(storage="sqlite:///study/study.db", name="dqnlab"):
+    try:
+        with sqlalchemy.create_engine(storage, poolclass=sqlalchemy.NullPool).connect() as database:
+            # Opened by Optuna any sooner, it would race the workers to make the tables.
+            database.execute(sqlalchemy.text("select 1 from studies where study_name = :name"), {"name": name}).one()
+    except sqlalchemy.exc.SQLAlchemyError:
+        return []
+    return optuna.load_study(study_name=name, storage=storage).trials
+
+
+def finished(trials):
+    return [trial for trial in trials if trial.state in (TrialState.COMPLETE, TrialState.PRUNED)]
+
+
+def running(trials):
+    return [trial for trial in trials if trial.state == TrialState.RUNNING]
