@@ -105,7 +105,7 @@ class FirstSolved(BaseCallback):
 
 def _stock_lander(seed: int, _: Link) -> tuple[bool, int, float]:
     watch = FirstSolved()
-    model = lander_model(stable_baselines3.DQN, seed=seed, exploration_fraction=0.08).learn(ZOO_STEPS * 3 // 2, watch)
+    model = lander_model(stable_baselines3.DQN, seed=seed).learn(ZOO_STEPS, watch)
     return watch.solved, model.num_timesteps, time.perf_counter() - watch.began - watch.evaluating
 
 

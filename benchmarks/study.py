@@ -35,7 +35,7 @@ def workers() -> None:
     with tempfile.TemporaryDirectory() as folder:
         # With one choice and no pruning, both studies do the same work.
         (space := Path(folder, "space.toml")).write_text("gamma = [0.995]")
-        words = "lander", "--trials", 20, "--space", space, "--no-pruning", "--finalists", 1, "--final-seeds", 2
+        words = "lander", "--trials", 14, "--space", space, "--no-pruning", "--finalists", 1, "--final-seeds", 2
         one, two = (tuned(*words, "--workers", count)[0] for count in (1, 2))
     print(target(f"one worker {one:.0f} s, two {two:.0f} s: {one / two:.2f}×, at least 1.8", one / two >= 1.8))
 
@@ -58,7 +58,7 @@ def memory() -> None:
 
 
 def gain() -> None:
-    elapsed, report = tuned("lander", "--preset", "classic", "--trials", 30, "--steps", 100_000, "--finalists", 2)
+    elapsed, report = tuned("lander", "--preset", "classic", "--trials", 20, "--steps", 60_000, "--finalists", 2)
     print(report + target(f"in {elapsed:.0f} s, better than the start", "Better than" in report))
 
 

@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from dqnlab import figures, folders
 from dqnlab.errors import InputError
 from dqnlab.intervals import interquartile_mean
+from dqnlab.judges import PATH_MEASURE
 from dqnlab.pictures import column
 from dqnlab.progress import table
 
@@ -52,18 +53,24 @@ def draw(groups: Groups, path: Path) -> Path:
     figure = figures.figure(11, 7.2, layout="constrained")
     panels = figure.subplot_mosaic("AAABBB;CCDDEE", height_ratios=(3, 2))
     first = next(iter(groups.values()))[0]
+    paths = first["measure"] == PATH_MEASURE  # these arrive only now and then, and a run keeps the shortest
+    shown = "Best greedy path" if paths else "Greedy score"
     for key, x, label in (("A", "steps", "environment steps"), ("B", "seconds", "training seconds")):
-        axes = figures.style(panels[key], f"Greedy score against {x}", label, first["measure"])
+        axes = figures.style(panels[key], f"{shown} against {x}", label, first["measure"])
         for number, group in enumerate(groups.values()):
-            _curves(axes, [(column(run, x), column(run, "score")) for run in group if run["history"]], f"C{number}")
+            scores = [(column(run, x), column(run, "score")) for run in group if run["history"]]
+            _curves(axes, [(at, np.fmin.accumulate(y) if paths else y) for at, y in scores], f"C{number}")
+        axes.set_xlim(left=0)
+        if paths:
+            axes.set_ylim(0, 1.2 * axes.get_ylim()[1])
         if first["target"] is not None:
             axes.axhline(first["target"], color=figures.GREY, ls="--")
     for key, (title, (read, _)) in zip("CDE", _MEASURES.items(), strict=True):
         axes = figures.style(panels[key], title.capitalize(), "", "")
         for number, group in enumerate(groups.values()):
-            scores, colour = [read(result) for result in group], f"C{number}"
-            middle = interquartile_mean(scores)
-            for result, score, aside in zip(group, scores, np.linspace(-0.25, -0.05, len(group)), strict=True):
+            points, colour = [read(result) for result in group], f"C{number}"
+            middle = interquartile_mean(points)
+            for result, score, aside in zip(group, points, np.linspace(-0.25, -0.05, len(group)), strict=True):
                 axes.plot(number + aside, score, "o" if result["solved"] else "x", ms=4, color=colour, alpha=0.6)
             axes.plot([number + 0.15] * 2, middle[1:], color=colour, lw=2)
             axes.plot(number + 0.15, middle.value, "D", color=colour)

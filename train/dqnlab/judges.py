@@ -16,6 +16,7 @@ from dqnlab.settings import Settings
 from dqnlab.task import maze_of, threshold
 from dqnlab_envs.dynamics import STRIDE
 
+PATH_MEASURE = "steps to the goal"
 _SHORTLIST = 5
 _SURE = 2.5  # standard errors
 _CLASSIC_STEPS = 100
@@ -164,7 +165,7 @@ class MazeJudge(Judge):
         super().__init__(settings, env, policy_of)
         if not math.isnan(settings.target):
             raise InputError("a single maze has no target score: it is solved when the greedy path arrives")
-        self.measure, self.target = "steps to the goal", None
+        self.measure, self.target = PATH_MEASURE, None
         self._step_limit = env.get_wrapper_attr("step_limit")
 
     def shortfall(self, quality: float) -> float:

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 import traceback
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
@@ -40,6 +41,7 @@ def _serve(pipe: Connection) -> None:
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
     with importing():
         import dqnlab.session  # noqa: F401  # while the parent is still getting the jobs ready
+    sys.modules["torch"].set_num_threads(1)  # the parent's script may have imported it before those were set
     terminated: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, _: terminated.append(number))
     parent = os.getppid()
