@@ -71,8 +71,9 @@ class Session:
             return "diverged"
         if settings.early_stop and self.judge.solved_at is not None:
             return "stopping rule"
-        spent = self.steps + self.learner.round_steps > settings.steps or 0 < settings.max_episodes <= len(self.returns)
-        return "budget" if spent else None
+        if 0 < settings.max_episodes <= len(self.returns):
+            return "episode budget"
+        return "budget" if self.steps + self.learner.round_steps > settings.steps else None
 
     def advance(self) -> bool:
         """Learn for a few steps. Returns whether that added a row to `history`."""
