@@ -41,7 +41,11 @@ def _resume(arguments: Namespace) -> None:
 def _close(result: run.Result) -> None:
     folder = shlex.quote(str(result.folder))
     suggestion = f"watch {folder}"
-    if not result.solved and result.ending in ("budget", "stopping rule") and result.evaluation.success_rate is not None:
+    if (
+        not result.solved
+        and result.ending in ("budget", "stopping rule")
+        and result.evaluation.success_rate is not None
+    ):
         onwards = " --no-early-stop" * (result.ending == "stopping rule")
         suggestion = f"resume {folder} --steps {2 * max(1000, result.env_steps)}{onwards}"
     print(f"{result}\nFiles: {result.folder}\nNext:  dqnlab {suggestion}")
