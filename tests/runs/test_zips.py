@@ -59,7 +59,7 @@ def test_plain_sb3_loads_a_dict_zip_trained_on_n_steps():
 def test_shipped_models_score_what_their_cards_say(name):
     scored = dqnlab.evaluate(name, {"lander": 1000, "maze": 1, "navigator": 1000}[name])
     card = archive.locate(name).with_suffix(".md").read_text(encoding="utf-8")
-    stated = float(card.split("mean return ")[1].split()[0].rstrip(";"))
+    stated = float(card.split("mean return ")[1].split()[0].rstrip(","))
     assert scored.mean == pytest.approx(stated, abs=1) and scored.success_rate >= 0.99
     assert name == "lander" or scored.path_ratio <= 1.05
 

@@ -34,6 +34,7 @@ _MAZE = {
     "exploration_final_eps": 0.04,  # rising, to find short cuts once the way is known
     "hold_random": 10,
     "wander": 8,
+    "patience": 5000,
     "reward_shift": -0.4,
     "reward_scale": 0.12,
     "scale_inputs": False,

@@ -118,7 +118,8 @@ class Session:
         }
 
     def latest(self) -> Candidate:
-        return Candidate((), self.steps, self._weights)
+        is_kept_up = self.diverged or self.settings.average_steps
+        return Candidate((), self.steps, self._weights if is_kept_up else self._current_weights())
 
     def winner(self) -> Candidate:
         unseen = not self.history or self.history[-1]["steps"] < self.steps
