@@ -18,7 +18,8 @@ OBSERVATIONS = ("position", "fourier", "sensors")
 _SHAPED, _COURSE, _SPARSE = range(3)
 _POSITION, _FOURIER, _SENSORS = range(3)
 
-# The columns of an agent's state. Its last moves come newest first: a push's x and y, and 1 if it was blocked.
+# The columns of an agent's state. One with sensors also keeps its last moves, newest first:
+# a push's x and y, and 1 if it was blocked.
 X, Y, GOAL_X, GOAL_Y, MOVES = range(5)
 KEPT_MOVES = 3
 STATE_SIZE = MOVES + 3 * KEPT_MOVES
@@ -36,9 +37,10 @@ def move(space: FreeSpace, state: np.ndarray, push_x: float, push_y: float, rewa
         # Rounding makes a place the same number by whichever route it is reached.
         state[X] = np.rint((state[X] + STRIDE * push_x) * 1e12) / 1e12 + 0.0
         state[Y] = np.rint((state[Y] + STRIDE * push_y) * 1e12) / 1e12 + 0.0
-    for column in range(STATE_SIZE - 1, MOVES + 2, -1):
-        state[column] = state[column - 3]
-    state[MOVES], state[MOVES + 1], state[MOVES + 2] = push_x, push_y, blocked
+    if len(state) > MOVES:
+        for column in range(STATE_SIZE - 1, MOVES + 2, -1):
+            state[column] = state[column - 3]
+        state[MOVES], state[MOVES + 1], state[MOVES + 2] = push_x, push_y, blocked
     to_x, to_y = state[GOAL_X] - state[X], state[GOAL_Y] - state[Y]
     distance = math.sqrt(to_x * to_x + to_y * to_y)
     arrived = distance < GOAL_RADIUS

@@ -12,6 +12,7 @@ from dqnlab_envs.dynamics import (
     GOAL_RADIUS,
     GOAL_X,
     GOAL_Y,
+    MOVES,
     OBSERVATIONS,
     REWARDS,
     STATE_SIZE,
@@ -118,7 +119,7 @@ class ContinuousMaze(gym.Env[np.ndarray, Any]):
 
     def _begin(self, start: tuple[float, float], goal: tuple[float, float]) -> None:
         self.start, self.goal = start, goal
-        self.state = np.zeros(STATE_SIZE)
+        self.state = np.zeros(STATE_SIZE if self.observation == "sensors" else MOVES)
         self.state[X], self.state[Y] = start
         self.state[GOAL_X], self.state[GOAL_Y] = goal
         self.steps = 0

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from dqnlab_envs.dynamics import STATE_SIZE, move, observe
+from dqnlab_envs.dynamics import move, observe
 from dqnlab_envs.env import ContinuousMaze
 from dqnlab_envs.geometry import FreeSpace
 from dqnlab_envs.jit import kernel
@@ -30,7 +30,7 @@ def _step_all(
     reward_kind, observation_kind, step_limit, ends_at_goal = rules
     for i in range(len(states)):
         if steps[i] < 0:  # its episode ended on the last call
-            for column in range(STATE_SIZE):
+            for column in range(len(initial)):
                 states[i, column] = initial[column]
             steps[i] = 0
         else:

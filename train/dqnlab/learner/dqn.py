@@ -26,7 +26,10 @@ from dqnlab.learner.replay import ForeignReplay, Replay, is_stock
 from dqnlab.learner.stepping import step
 from dqnlab.learner.torch_backend import TorchBackend
 
-_MOST_COMPILED_PREDICTIONS = 64  # past this, torch's matrix products beat one row at a time
+_MOST_COMPILED_ROWS, _MOST_COMPILED_PRODUCTS = (
+    64,
+    1_500_000,
+)  # past these, torch's matrix products beat one row at a time
 _HELPERS = ("_backend", "_replay", "_explorer", "_loss")
 
 
@@ -283,10 +286,11 @@ class DQN(stable_baselines3.DQN):
         space = self.observation_space
         if type(observation) is np.ndarray and is_vector(space) and observation.shape[-1:] == space.shape:
             rows = observation.reshape(-1, observation.shape[-1])
-            if observation.ndim <= 2 and len(rows) <= _MOST_COMPILED_PREDICTIONS and self.engine.name == "compiled":
+            engine = self.engine if observation.ndim <= 2 and len(rows) <= _MOST_COMPILED_ROWS else None
+            if isinstance(engine, CompiledBackend) and (len(rows) - 1) * engine.size <= _MOST_COMPILED_PRODUCTS:
                 actions = np.empty(len(rows), np.int64)
                 actions.fill(-1)
-                self._backend.fill_greedy(rows, actions)  # type: ignore[union-attr]
+                engine.fill_greedy(rows, actions)
                 return self._with_chance(actions.reshape(observation.shape[:-1]), deterministic), state
         actions, state = self.policy.predict(observation, state, episode_start, deterministic)
         return self._with_chance(actions, deterministic), state
