@@ -6,7 +6,6 @@ from statistics import median
 from typing import Any
 
 from common import SHARED_MAZES, across_cores, heading, show
-
 from dqnlab.config import resolve
 from dqnlab.session import Session
 from dqnlab.workers import Link
