@@ -1,6 +1,7 @@
 """A study's pictures: its history, which settings mattered, and the value against each."""
 
 import math
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,8 @@ def _importance(plan: Plan, trials: list[FrozenTrial]) -> Any:
     axes = figures.style(figure.add_subplot(), title, "share of importance", "")
     if enough:
         evaluator = PedAnovaImportanceEvaluator(target_quantile=max(0.1, 2.5 / len(ranked.trials)))
-        shares = get_param_importances(ranked, evaluator=evaluator)
+        with warnings.catch_warnings(action="ignore"):  # of trials that all tie, which the equal bars show
+            shares = get_param_importances(ranked, evaluator=evaluator)
         axes.barh(list(shares)[::-1], list(shares.values())[::-1], color=BLUE)
     return figure
 
