@@ -18,24 +18,19 @@ import stable_baselines3
 import torch
 
 import dqnlab
+from dqnlab.config import resolve
 from dqnlab.folders import read_result
+from dqnlab.models import SB3_OPTIONS
 from dqnlab.progress import table
 from dqnlab.workers import Link, Pool, cores, linked
 
 SHARED_MAZES = Path(__file__).parents[2] / "shared" / "mazes"
-ZOO = {
-    "policy_kwargs": {"net_arch": [256, 256]},
-    "learning_rate": 6.3e-4,
-    "batch_size": 128,
-    "buffer_size": 50_000,
-    "learning_starts": 0,
-    "target_update_interval": 250,
-    "train_freq": 4,
-    "gradient_steps": 4,
-    "exploration_final_eps": 0.1,
-    "exploration_fraction": 0.12,
+_PRESET = resolve({"env": "lander", "preset": "zoo"})
+ZOO = {name: getattr(_PRESET, name) for name in SB3_OPTIONS if name != "max_grad_norm"} | {  # SBX has no clipping
+    "policy_kwargs": {"net_arch": list(_PRESET.net_arch)},
+    "exploration_fraction": _PRESET.exploration_steps / _PRESET.steps,
 }
-ZOO_STEPS = 100_000
+ZOO_STEPS = _PRESET.steps
 
 
 def heading() -> None:

@@ -35,9 +35,10 @@ def tune(start: Settings, options: Namespace, pool: Pool) -> str:
         pool.map(trials.work, [order] * pool.size)
         verdict = finals.hold(order, study, pool, options.finalists, options.final_seeds)
         with FileLock(folder / ".lock"):
-            text = report.summary(plan, study.trials, verdict)
-            report.write_csv(plan, study.trials, folder / "trials.csv")
-            report.write_hparams(plan, study.trials, folder / "tensorboard")
+            stored = study.trials  # each read is a query and a deep copy
+            text = report.summary(plan, stored, verdict)
+            report.write_csv(plan, stored, folder / "trials.csv")
+            report.write_hparams(plan, stored, folder / "tensorboard")
             pictures.draw_study(plan, study, folder)
             score = _save_best(plan, verdict, folder, pool.link)
             shown = "\n".join(f"![{picture}]({picture}.png)" for picture in ("history", "importance", "slices"))

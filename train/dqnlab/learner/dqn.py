@@ -26,10 +26,9 @@ from dqnlab.learner.replay import ForeignReplay, Replay, is_stock
 from dqnlab.learner.stepping import step
 from dqnlab.learner.torch_backend import TorchBackend
 
-_MOST_COMPILED_ROWS, _MOST_COMPILED_PRODUCTS = (
-    64,
-    1_500_000,
-)  # past these, torch's matrix products beat one row at a time
+# Past these, torch's matrix products beat one row at a time.
+_MOST_COMPILED_ROWS = 64
+_MOST_COMPILED_PRODUCTS = 1_500_000
 _HELPERS = ("_backend", "_replay", "_explorer", "_loss")
 
 
