@@ -73,6 +73,21 @@ def test_back_ends_agree_on_our_options(options):
     assert_close(*models)
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_back_ends_agree_on_the_gradient_at_any_shape(seed):
+    """Sizes on both sides of each block's edge, and of the bar for splitting the second layer."""
+    chance = np.random.default_rng(seed)
+    sizes = [128, 130, 200, 257] if seed % 2 else [1, 7, 9, 17, 33, 63, 64, 65, 100, 129]
+    activation = torch.nn.ReLU if seed % 3 else torch.nn.Tanh
+    network = {"net_arch": chance.choice(sizes, chance.integers(1, 4)).tolist(), "activation_fn": activation}
+    models = [filled(backend=backend, policy_kwargs=network, double_q=seed > 11) for backend in BACKENDS]
+    batch = int(chance.choice(sizes))
+    for model in models:
+        model.train(1, batch)
+    ours, theirs = ([state["exp_avg"] for state in model.policy.optimizer.state.values()] for model in models)
+    torch.testing.assert_close(ours, theirs, atol=2e-7, rtol=1e-4)
+
+
 @pytest.mark.parametrize("as_dict", [False, True])
 def test_back_ends_agree_on_other_observations(as_dict):
     policy = "MultiInputPolicy" if as_dict else "MlpPolicy"
@@ -82,11 +97,12 @@ def test_back_ends_agree_on_other_observations(as_dict):
     assert_close(*models)
 
 
-def test_threads_change_no_bit():
+@pytest.mark.parametrize(("widths", "batch"), [([256, 256], 128), ([300, 70, 131], 203)])
+def test_threads_change_no_bit(widths, batch):
     def weights(threads):
         torch.set_num_threads(threads)
-        model = filled(policy_kwargs={"net_arch": [256, 256]})
-        model.train(10, 128)
+        model = filled(policy_kwargs={"net_arch": widths})
+        model.train(10, batch)
         return torch.nn.utils.parameters_to_vector(model.q_net.parameters())
 
     assert torch.equal(weights(2), weights(1))

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dqnlab.kernels.simd import PANEL
+from dqnlab.kernels.simd import DEPTH
 
 
 class Batch(NamedTuple):
-    observations: np.ndarray  # [sample, feature], both padded with zeros to whole panels
+    observations: np.ndarray  # [sample, feature], both padded with zeros to whole cache lines
     next_observations: np.ndarray
     actions: np.ndarray
     rewards: np.ndarray
@@ -19,14 +19,14 @@ class Batch(NamedTuple):
     last_slots: np.ndarray  # and where it ends
 
 
-def padded(length: int, unit: int = PANEL) -> int:
+def padded(length: int, unit: int = 16) -> int:
     return -(-length // unit) * unit
 
 
 def aligned_zeros(rows: int, width: int) -> np.ndarray:
-    """Float32 rows that each begin on a cache line."""
-    width = padded(width, 16)
-    memory = np.zeros(rows * width + 16, np.float32)
+    """Float32 rows that each begin on a cache line. Products may read a little past the last."""
+    width = padded(width)
+    memory = np.zeros(rows * width + 16 + DEPTH, np.float32)
     skip = -memory.ctypes.data % 64 // 4
     return memory[skip : skip + rows * width].reshape(rows, width)
 

@@ -1,120 +1,145 @@
-"""Matrix products and transposes in vector registers.
+"""The innermost steps of matrix products, in vector registers.
 
-BLAS spends more time on packing and dispatch than on arithmetic at these sizes, and numba's
-own loops do not keep a tile of sums in registers, so the innermost step is emitted as LLVM IR.
+numba's own loops do not keep a tile of sums in registers, so these are emitted as LLVM IR.
+A place is a flat array, an offset into it and the stride of its rows.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from dqnlab_envs.jit import inner
-
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
-PANEL = 2 * LANES  # the columns of one tile
+PANEL = 2 * LANES  # the columns of a dense tile
+NARROW = min(8, LANES)  # of one for a few actions or features
+WIDTH = min(64, 8 * LANES)  # the columns of a sparse one
+DEPTH = 64  # the terms of a sum that one mask covers
 SQUARE = 8  # the side of one transposed block
 
 _INDEX, _LANE = ir.IntType(64), ir.IntType(32)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
-    return builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
+class _Place:
+    def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
+        array, offset, self._stride = cgutils.unpack_tuple(builder, value)
+        self._builder = builder
+        self._corner = builder.gep(context.make_array(kind[0])(context, builder, array).data, [offset])
+
+    def number(self, row: Any, column: Any) -> Any:
+        return self._builder.gep(self._builder.gep(self._corner, [self._builder.mul(row, self._stride)]), [column])
+
+    def _vector(self, row: Any, column: int, lanes: int) -> Any:
+        kind = ir.VectorType(ir.FloatType(), lanes).as_pointer()
+        return self._builder.bitcast(self.number(row, _INDEX(column)), kind)
+
+    def load(self, row: Any, column: int = 0, lanes: int = LANES) -> Any:
+        return self._builder.load(self._vector(row, column, lanes), align=4)
+
+    def store(self, value: Any, row: Any, column: int = 0) -> None:
+        self._builder.store(value, self._vector(row, column, value.type.count), align=4)
 
 
-def _as_vector(builder: Any, address: Any, offset: Any, lanes: int) -> Any:
-    return builder.bitcast(builder.gep(address, [offset]), ir.VectorType(ir.FloatType(), lanes).as_pointer())
+def _places(context: Any, builder: Any, signature: Any, values: Any) -> list[_Place]:
+    pairs = zip(signature.args, values, strict=True)
+    return [_Place(context, builder, kind, value) for kind, value in pairs if isinstance(kind, types.BaseTuple)]
 
 
 def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_LANE, len(order)), order))
 
 
-def _tile(rows: int, vectors: int) -> Any:
-    """A `rows` × `vectors`·LANES block of `multiply`, with its corner at (`row`, `column`)."""
+def _spread(builder: Any, number: Any, lanes: int) -> Any:
+    first = builder.insert_element(ir.Constant(ir.VectorType(ir.FloatType(), lanes), ir.Undefined), number, _LANE(0))
+    return _shuffle(builder, first, first, [0] * lanes)
+
+
+@contextmanager
+def _each_below(builder: Any, count: Any) -> Iterator[Any]:
+    with cgutils.for_range(builder, count) as loop:
+        yield loop.index
+
+
+@contextmanager
+def _each_set_bit(builder: Any, mask: Any) -> Iterator[Any]:
+    left = cgutils.alloca_once_value(builder, mask)
+    body, end = builder.append_basic_block(), builder.append_basic_block()
+    builder.cbranch(cgutils.is_not_null(builder, mask), body, end)
+    builder.position_at_end(body)
+    bits = builder.load(left)
+    yield builder.cttz(bits, cgutils.true_bit)
+    builder.store(bits := builder.and_(bits, builder.sub(bits, _INDEX(1))), left)
+    builder.cbranch(cgutils.is_not_null(builder, bits), body, end)
+    builder.position_at_end(end)
+
+
+def _tile(rows: int, columns: int, each: Any) -> Any:
+    """c[i] = max(floor, start[i] + Σ a[i, k]·b[k]), for `rows` rows from `top`, and for `each` k of `terms`."""
 
     @intrinsic
-    def tile(_: Any, a: Any, b: Any, c: Any, bias: Any, floor: Any, geometry: Any, row: Any, column: Any) -> Any:
+    def tile(_: Any, a: Any, b: Any, start: Any, c: Any, floor: Any, terms: Any, top: Any, height: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-            vector = ir.VectorType(ir.FloatType(), LANES)
-            height, depth, a_row, a_step, b_step, c_row = cgutils.unpack_tuple(builder, values[5])
-            top, left = values[6:]
-
-            def at(argument: int, offset: Any) -> Any:
-                return _address(context, builder, signature.args[argument], values[argument], offset)
-
-            def spread(number: Any) -> Any:
-                first = builder.insert_element(ir.Constant(vector, ir.Undefined), number, _LANE(0))
-                return _shuffle(builder, first, first, [0] * LANES)
-
+            a, b, start, c = _places(context, builder, signature, values)
+            floor, terms, top, height = values[4:]
+            lanes = min(columns, LANES)
+            across = range(0, columns, lanes)
             # Rows past the last repeat it, which is cheaper than a tile for each remainder.
             last = builder.sub(height, _INDEX(1))
-            wanted = [builder.add(top, _INDEX(r)) for r in range(rows)]
-            lines = [builder.select(builder.icmp_signed("<", r, last), r, last) for r in wanted]
-            factors = [at(0, builder.mul(line, a_row)) for line in lines]
-            sums = [
-                [cgutils.alloca_once_value(builder, spread(builder.load(at(3, line)))) for _ in range(vectors)]
-                for line in lines
-            ]
-            with cgutils.for_range(builder, depth) as loop:
-                across = at(1, builder.add(builder.mul(loop.index, b_step), left))
-                loaded = [
-                    builder.load(_as_vector(builder, across, _INDEX(v * LANES), LANES), align=4) for v in range(vectors)
-                ]
-                for factor, line_sums in zip(factors, sums, strict=True):
-                    scale = spread(builder.load(builder.gep(factor, [builder.mul(loop.index, a_step)])))
+            below = [builder.add(top, _INDEX(r)) for r in range(1, rows)]
+            lines = [top, *(builder.select(builder.icmp_signed("<", r, last), r, last) for r in below)]
+            sums = [[cgutils.alloca_once_value(builder, start.load(line, j, lanes)) for j in across] for line in lines]
+            with each(builder, terms) as k:
+                loaded = [b.load(k, j, lanes) for j in across]
+                for line, line_sums in zip(lines, sums, strict=True):
+                    scale = _spread(builder, builder.load(a.number(line, k)), lanes)
                     for total, term in zip(line_sums, loaded, strict=True):
                         product = builder.fmul(scale, term, flags=["contract"])
                         builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
-            lowest = spread(values[4])
+            lowest = _spread(builder, floor, lanes)
             for line, line_sums in zip(lines, sums, strict=True):
-                out = at(2, builder.add(builder.mul(line, c_row), left))
-                for v, total in enumerate(line_sums):
+                for j, total in zip(across, line_sums, strict=True):
                     value = builder.load(total)
-                    value = builder.select(builder.fcmp_ordered("<", value, lowest), lowest, value)
-                    builder.store(value, _as_vector(builder, out, _INDEX(v * LANES), LANES), align=4)
+                    c.store(builder.select(builder.fcmp_ordered("<", value, lowest), lowest, value), line, j)
 
-        sizes = types.UniTuple(types.int64, 6)
-        return types.void(a, b, c, bias, types.float32, sizes, types.int64, types.int64), emit
+        return types.void(a, b, start, c, types.float32, types.int64, types.int64, types.int64), emit
 
     return tile
 
 
-_full_tile, _short_tile, _narrow_tile = _tile(6, 2), _tile(4, 2), _tile(8, 1)
+full_tile, narrow_tile = _tile(6, PANEL, _each_below), _tile(8, NARROW, _each_below)
+sparse_tile = _tile(1, WIDTH, _each_set_bit)
 
 
-@inner
-def multiply(
-    a: np.ndarray,
-    b: np.ndarray,
-    c: np.ndarray,
-    bias: np.ndarray,
-    floor: np.float32,
-    geometry: tuple[int, int, int, int, int, int],
-    columns: int,
-) -> None:
-    """c[i, j] = max(floor, bias[i] + Σ a[i, k]·b[k, j]), with `columns` rounded up to whole vectors.
+@intrinsic
+def nonzero_mask(_: Any, place: Any, row: Any) -> Any:
+    """A bit for each of the row's first DEPTH numbers."""
 
-    `geometry` is the counts of i and k, a's strides along i and k, and b's and c's row strides.
-    """
-    rows = geometry[0]
-    for column in range(0, columns, PANEL):
-        row = 0
-        while row < rows:
-            if columns - column <= LANES:
-                _narrow_tile(a, b, c, bias, floor, geometry, row, column)
-                row += 8
-            elif rows - row <= 4 or rows - row == 8:
-                _short_tile(a, b, c, bias, floor, geometry, row, column)
-                row += 4
-            else:
-                _full_tile(a, b, c, bias, floor, geometry, row, column)
-                row += 6
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        numbers = _places(context, builder, signature, values)[0].load(values[1], lanes=DEPTH)
+        return builder.bitcast(builder.fcmp_unordered("!=", numbers, ir.Constant(numbers.type, None)), _INDEX)
+
+    return types.int64(place, types.int64), emit
+
+
+@intrinsic
+def count_bits(_: Any, mask: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, values: builder.ctpop(values[0])
+
+
+@intrinsic
+def copy_row(_: Any, source: Any, target: Any, row: Any) -> Any:
+    """The row's first WIDTH numbers."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        source, target = _places(context, builder, signature, values)
+        target.store(source.load(values[2], lanes=WIDTH), values[2])
+
+    return types.void(source, target, types.int64), emit
 
 
 _TRANSPOSE_ROUNDS = (
@@ -125,27 +150,16 @@ _TRANSPOSE_ROUNDS = (
 
 
 @intrinsic
-def _transpose_square(_: Any, source: Any, at: Any, stride: Any, target: Any, to: Any, to_stride: Any) -> Any:
+def transpose_square(_: Any, source: Any, target: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        def line(argument: int, number: int) -> Any:
-            corner = _address(context, builder, signature.args[argument], *values[argument : argument + 2])
-            return _as_vector(builder, corner, builder.mul(values[argument + 2], _INDEX(number)), SQUARE)
-
-        lines = [builder.load(line(0, number), align=4) for number in range(SQUARE)]
+        source, target = _places(context, builder, signature, values)
+        lines = [source.load(_INDEX(number), lanes=SQUARE) for number in range(SQUARE)]
         for apart, low, high in _TRANSPOSE_ROUNDS:
             for i in range(SQUARE):
                 if not i & apart:
                     pair = lines[i], lines[i + apart]
                     lines[i], lines[i + apart] = _shuffle(builder, *pair, low), _shuffle(builder, *pair, high)
-        for number in range(SQUARE):
-            builder.store(lines[number], line(3, number), align=4)
+        for number, line in enumerate(lines):
+            target.store(line, _INDEX(number))
 
-    return types.void(source, types.int64, types.int64, target, types.int64, types.int64), emit
-
-
-@inner
-def transpose(source: np.ndarray, stride: int, rows: int, columns: int, target: np.ndarray, target_stride: int) -> None:
-    """target[j, i] = source[i, j], with both sides rounded up to whole squares."""
-    for i in range(0, rows, SQUARE):
-        for j in range(0, columns, SQUARE):
-            _transpose_square(source, i * stride + j, stride, target, j * target_stride + i, target_stride)
+    return types.void(source, target), emit

@@ -10,16 +10,17 @@ from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtr
 from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from torch import nn
 
-from dqnlab.kernels import network
+from dqnlab.kernels import network, update
 from dqnlab.kernels.batch import Batch, aligned_zeros, padded
-from dqnlab.kernels.network import MEAN, ONLINE, TARGET, VARIANCE, Network, Workspace
+from dqnlab.kernels.network import MEAN, ONLINE, TARGET, VARIANCE, Network
+from dqnlab.kernels.simd import DEPTH, SQUARE, WIDTH
 from dqnlab.learner.adam import is_plain_adam, moments
 from dqnlab.learner.encoding import encode, is_flattenable, is_vector
 from dqnlab.learner.replay import Sample
 from dqnlab_envs.jit import Kernel, entry
 
 _WORTH_THREADS = 4_000_000  # parameters × batch size
-_MOST_SHARES = 8
+_LEAST_SHARE = 16  # samples
 _data_pointer = torch.Tensor.data_ptr
 
 
@@ -48,14 +49,15 @@ class CompiledBackend:
         self._encoded = is_vector(policy.observation_space)
         layers, self.size = [], 0
         for linear in (module for module in policy.q_net.q_net if isinstance(module, nn.Linear)):
-            biases = self.size + padded(linear.weight.numel(), 16)
+            biases = self.size + padded(linear.weight.numel())
             layers.append((linear.in_features, linear.out_features, self.size, biases))
-            self.size = biases + padded(linear.out_features, 16)
+            self.size = biases + padded(linear.out_features)
         self.features, self._widest = layers[0][0], max(max(layer[:2]) for layer in layers)
         self.net = Network(
             np.array(layers, np.int64),
             # Rows that are a whole number of pages apart would evict each other from the cache.
-            aligned_zeros(network.PARAMETER_ROWS, max(self.size, self._widest) | 16),
+            aligned_zeros(network.PARAMETER_ROWS, (self.size + SQUARE * padded(self._widest)) | 16),
+            self.size,
             np.zeros(2 * len(layers), np.float32),
             any(isinstance(module, nn.Tanh) for module in policy.q_net.q_net),
         )
@@ -110,32 +112,37 @@ class CompiledBackend:
         return self._update(self.net, self._work, batch, numbers)
 
     def _prepare(self, batch: Batch) -> None:
-        columns, depth = len(batch.observations), len(self.net.layers)
-        stride, width = columns | 16, padded(self._widest) + 16
-        shares = 1 if self.size * columns < _WORTH_THREADS else min(_MOST_SHARES, max(1, columns // 64) * 2)
-        ragged = [width * outputs for inputs, outputs, *_ in self.net.layers if inputs % network.LANES]
-        activations = aligned_zeros(depth + 2, width * stride)
-        activations[-1] = 1  # what a bias multiplies
+        samples, depth = len(batch.observations), len(self.net.layers)
+        most = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS, len(batch.actions) // _LEAST_SHARE)
+        threads = max(1, most) if self.size * samples >= _WORTH_THREADS else 1
+        width = padded(self._widest)
+        stride, unit_stride = width | 16, samples | 16  # off the cache's own strides
+        units = -(-max(self.net.layers[:, network.OUTPUTS]) // threads) + 2 * SQUARE
+        narrowest = min(self.net.layers[:2, network.OUTPUTS])
+        splits = bool(not self.net.tanh and max(128, 16 * self.features) <= min(narrowest, 2 * len(batch.actions)))
         self._batch = batch
-        self._work = Workspace(
-            shares,
-            columns,
+        self._work = update.Workspace(
+            threads,
             stride,
-            activations,
-            aligned_zeros(depth + 1, width * stride),
-            aligned_zeros(depth, width * columns),
-            aligned_zeros(shares, max(ragged, default=0) // shares + 8 * width),
-            aligned_zeros(network.NOTE_ROWS, columns),
+            unit_stride,
+            splits,
+            aligned_zeros(depth, samples * stride),
+            aligned_zeros(depth, samples * stride),
+            aligned_zeros(threads, units * unit_stride),
+            aligned_zeros(threads, max(units, splits * (samples + 2 * self.features + 4)) * stride),
+            aligned_zeros(threads, DEPTH * WIDTH),
+            np.zeros((threads, max(samples, units) + 16), np.int64),
+            aligned_zeros(update.NOTE_ROWS, samples),
         )
-        threads = min(shares, torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+        self._work.notes[update.ONES] = 1
         if threads > 1:
             numba.set_num_threads(threads)
-        update = network.update_in_threads if threads > 1 else network.update
-        self._update = entry(update, self.net, self._work, batch, (True, True, *[0.0] * 6))
+        step = update.update_in_threads if threads > 1 else update.update
+        self._update = entry(step, self.net, self._work, batch, (True, True, *[0.0] * 6))
 
     @cached_property
     def _blend(self) -> Kernel:
-        return entry(network.blend_target, self.net, 0.0)
+        return entry(update.blend_target, self.net, 0.0)
 
     def blend_target(self, tau: float) -> None:
         self._blend(self.net, tau)

@@ -1,0 +1,225 @@
+"""DQN's gradient step, and the target network's update."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import prange
+
+from dqnlab.kernels.batch import Batch
+from dqnlab.kernels.network import (
+    BIASES,
+    GRADIENT,
+    INPUTS,
+    MEAN,
+    ONLINE,
+    OUTPUTS,
+    TARGET,
+    VARIANCE,
+    WEIGHTS,
+    ZERO,
+    Network,
+    Share,
+    dot,
+    forward,
+)
+from dqnlab.kernels.products import Scratch, multiply, transpose
+from dqnlab.kernels.simd import LANES, SQUARE
+from dqnlab_envs.jit import inner, kernel
+
+NEXT_BEST, NEXT_VALUE, GAP, LOSS, SQUARES, ONES, NOTE_ROWS = range(7)
+PIECES = 8  # of the gradient's norm; fixed, so that threads change no result
+
+_f32 = np.float32
+_phase = inner(inline="always")  # each level of calls would compile the products again
+
+
+class Workspace(NamedTuple):
+    shares: int  # one for each thread
+    stride: int  # between samples
+    unit_stride: int
+    splits: bool
+    activations: np.ndarray  # per layer: [sample, unit]
+    deltas: np.ndarray  # per layer: [sample, unit]
+    by_unit: np.ndarray  # per share: its deltas as [unit, sample]
+    spare: np.ndarray  # per share
+    blocks: np.ndarray  # per share: a Scratch's
+    masks: np.ndarray
+    notes: np.ndarray
+
+
+class Rule(NamedTuple):
+    double_q: bool
+    huber: bool
+    advantage: float
+    max_grad_norm: float
+    learning_rate: float
+    beta1: float
+    beta2: float
+    eps: float
+
+
+@inner
+def _best(q: np.ndarray, first: int, actions: int) -> int:
+    best, highest = 0, q[first]
+    for action in range(1, actions):
+        value = q[first + action]
+        best, highest = action if value > highest else best, value if value > highest else highest
+    return best
+
+
+@_phase
+def _errors(net: Network, work: Workspace, batch: Batch, rule: Rule, share: Share) -> None:
+    """Leave the online network's activations, and the loss's slope at its outputs."""
+    last, stride, notes = len(net.layers) - 1, work.stride, work.notes
+    q, slopes, actions = work.activations[last], work.deltas[last], net.layers[last, OUTPUTS]
+    online, target = np.int64(ONLINE), np.int64(TARGET)
+    size, samples = len(batch.actions), range(share.first, share.first + share.samples)
+
+    forward(net, online if rule.double_q else target, batch.next_observations, size, share)
+    for sample in samples:
+        notes[NEXT_BEST, sample] = _best(q, sample * stride, actions)
+    if rule.double_q:
+        forward(net, target, batch.next_observations, size, share)
+    for sample in samples:
+        notes[NEXT_VALUE, sample] = q[sample * stride + int(notes[NEXT_BEST, sample])]
+
+    if rule.advantage:
+        forward(net, target, batch.observations, size, share)
+        for sample in samples:
+            at = sample * stride
+            notes[GAP, sample] = q[at + _best(q, at, actions)] - q[at + batch.actions[sample]]
+    forward(net, online, batch.observations, size, share)
+
+    for sample in samples:
+        goal = batch.rewards[sample] + batch.discounts[sample] * notes[NEXT_VALUE, sample]
+        goal -= _f32(rule.advantage) * notes[GAP, sample]
+        taken = sample * stride + batch.actions[sample]
+        error = batch.errors[sample] = q[taken] - goal
+        slope, loss = error + error, error * error
+        if rule.huber:
+            slope = _f32(1) if error > 1 else _f32(-1) if error < -1 else error
+            loss = slope * (error - _f32(0.5) * slope)
+        weight = batch.weights[sample] / _f32(size)
+        notes[LOSS, sample] = weight * loss
+        for action in range(actions):
+            slopes[sample * stride + action] = weight * slope if action == batch.actions[sample] else 0
+
+
+@inner
+def _span(length: int, unit: int, share: int, shares: int) -> tuple[int, int]:
+    """The first index and the count of one share of `length`, cut at multiples of `unit`."""
+    units = (length + unit - 1) // unit
+    first = min(length, units * share // shares * unit)
+    return first, min(length, units * (share + 1) // shares * unit) - first
+
+
+@inner(inline="never")
+def _through_activation(deltas: np.ndarray, activations: np.ndarray, tanh: bool) -> None:
+    for i in range(len(deltas)):
+        active = activations[i]
+        deltas[i] *= _f32(1) - active * active if tanh else _f32(active > 0)
+
+
+@_phase
+def _propagate(net: Network, work: Workspace, batch: Batch, rule: Rule, share: int) -> None:
+    """One share of the samples, forward and back."""
+    first, count = _span(len(batch.actions), np.int64(1), share, work.shares)
+    stride, scratch = work.stride, Scratch(work.blocks[share], work.masks[share])
+    zeros = net.parameters[ZERO], np.int64(0), np.int64(0)
+    _errors(
+        net, work, batch, rule, Share(first, count, stride, work.activations, work.spare[share], scratch, work.splits)
+    )
+    for layer in range(len(net.layers) - 1, 0, -1):
+        inputs, outputs = net.layers[layer, INPUTS], net.layers[layer, OUTPUTS]
+        deltas, activations = work.deltas[layer - 1], work.activations[layer - 1]
+        above, below = (work.deltas[layer], first * stride, stride), (deltas, first * stride, stride)
+        weights = net.parameters[ONLINE], net.layers[layer, WEIGHTS], inputs
+        multiply(above, weights, zeros, below, _f32(-np.inf), (count, outputs, inputs), np.bool_(False), scratch)
+        _through_activation(deltas[first * stride :][: count * stride], activations[first * stride :], net.tanh)
+
+
+@_phase
+def _gradients(net: Network, work: Workspace, batch: Batch, share: int) -> None:
+    """The gradients of one share of each layer's units."""
+    gradient, size, scratch = (
+        net.parameters[GRADIENT],
+        len(batch.actions),
+        Scratch(work.blocks[share], work.masks[share]),
+    )
+    zeros = net.parameters[ZERO], np.int64(0), np.int64(0)
+    by_unit, spare = (work.by_unit[share], np.int64(0), work.unit_stride), (work.spare[share], np.int64(0), work.stride)
+    values = batch.observations[0], np.int64(0), batch.observations.shape[1]
+    for layer in range(len(net.layers)):
+        inputs = net.layers[layer, INPUTS]
+        first, count = _span(net.layers[layer, OUTPUTS], np.int64(SQUARE), share, work.shares)
+        weights, ragged = net.layers[layer, WEIGHTS] + first * inputs, inputs % LANES != 0
+        transpose((work.deltas[layer], first, work.stride), by_unit, size, count)
+        out = spare if ragged else (gradient, weights, inputs)
+        multiply(by_unit, values, zeros, out, _f32(-np.inf), (count, size, inputs), np.bool_(False), scratch)
+        biases = gradient[net.layers[layer, BIASES] + first :]
+        for unit in range(count):
+            biases[unit] = dot(work.notes[ONES, :size], by_unit[0][unit * by_unit[2] :])
+            for i in range(np.uint64(inputs if ragged else 0)):
+                gradient[np.uint64(weights + unit * inputs) + i] = spare[0][np.uint64(unit * spare[2]) + i]
+        values = work.activations[layer], np.int64(0), work.stride
+
+
+@inner
+def _measure(net: Network, work: Workspace, piece: int) -> None:
+    first, count = _span(net.size, np.int64(16), piece, np.int64(PIECES))
+    gradient = net.parameters[GRADIENT, first : first + count]
+    work.notes[SQUARES, piece] = dot(gradient, gradient)
+
+
+@inner(fastmath={"contract"})
+def _descend(net: Network, work: Workspace, rule: Rule, share: int) -> None:
+    """Clip the gradient, and take Adam's step on one share of the parameters."""
+    squares = 0.0
+    for piece in range(PIECES):
+        squares += work.notes[SQUARES, piece]
+    clip = rule.max_grad_norm / (np.sqrt(squares) + 1e-6)
+    clip, step = _f32(1 if clip > 1 else clip), net.adam_steps[0] + 1.0
+    rate = _f32(rule.learning_rate / (1 - rule.beta1**step))
+    unbias = _f32(1 / np.sqrt(1 - rule.beta2**step))
+    fresh1, fresh2, eps, tiny = _f32(1 - rule.beta1), _f32(1 - rule.beta2), _f32(rule.eps), _f32(1e-30)
+    first, count = _span(net.size, np.int64(16), share, work.shares)
+    weights, gradient = net.parameters[ONLINE, first:], net.parameters[GRADIENT, first:]
+    means, variances = net.parameters[MEAN, first:], net.parameters[VARIANCE, first:]
+    for i in range(count):
+        slope = clip * gradient[i]
+        mean = means[i] + fresh1 * (slope - means[i])
+        variance = variances[i] + fresh2 * (slope * slope - variances[i])
+        # A dead unit's moments decay into denormals, which are many times slower.
+        means[i] = mean = _f32(0) if abs(mean) < tiny else mean
+        variances[i] = variance = _f32(0) if variance < tiny else variance
+        weights[i] -= rate * mean / (np.sqrt(variance) * unbias + eps)
+
+
+def _update(net: Network, work: Workspace, batch: Batch, numbers: tuple) -> float:
+    """One gradient step; `numbers` are a Rule's fields. Returns the loss."""
+    rule = Rule(*numbers)
+    for share in prange(work.shares):
+        _propagate(net, work, batch, rule, np.int64(share))
+    for share in prange(work.shares):
+        _gradients(net, work, batch, np.int64(share))
+    for piece in prange(PIECES):
+        _measure(net, work, np.int64(piece))
+    for share in prange(work.shares):
+        _descend(net, work, rule, np.int64(share))
+    for i in range(len(net.adam_steps)):
+        net.adam_steps[i] += 1
+    loss = 0.0
+    for sample in range(len(batch.actions)):
+        loss += work.notes[LOSS, sample]
+    return loss
+
+
+update = kernel(_update)
+update_in_threads = kernel(_update, variant="threads", parallel={"fusion": False}, _nrt=True)
+
+
+@kernel
+def blend_target(net: Network, tau: float) -> None:
+    online, target = net.parameters[ONLINE], net.parameters[TARGET]
+    for i in range(net.size):
+        target[i] = target[i] * _f32(1 - tau) + _f32(tau) * online[i]
