@@ -32,11 +32,13 @@ def kernel(function: Kernel | None = None, *, variant: str = "", **options: Any)
     if function is None:
         return partial(kernel, variant=variant, **options)
     compiled = numba.njit(function, **{"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True} | options)
-    configured = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent) + variant
+    config = numba.config
+    configured = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
+    config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent) + variant
+    config.CACHE_LOCATOR_CLASSES = "UserProvidedCacheLocator"  # the other places would serve stale code
     with suppress(RuntimeError):  # nowhere to write: each process compiles for itself
         compiled.enable_caching()
-    numba.config.CACHE_DIR = configured
+    config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = configured
     return compiled
 
 
