@@ -8,6 +8,7 @@ import traceback
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple
 
@@ -24,6 +25,9 @@ class Link(NamedTuple):
 
     report: progress.Report
     stopping: Callable[[], bool]
+
+
+Job = Callable[[Link], Any]
 
 
 @contextmanager
@@ -53,8 +57,7 @@ def _serve(pipe: Connection) -> None:
     link = Link(lambda *bar: send("progress", bar), lambda: bool(terminated) or os.getppid() != parent)
     while not link.stopping():
         try:
-            job, item = pipe.recv()
-            send("done", job(item, link))
+            send("done", pipe.recv()(link))
         except (KeyboardInterrupt, EOFError, BrokenPipeError):
             break
         except Exception as error:
@@ -64,7 +67,7 @@ def _serve(pipe: Connection) -> None:
 
 
 class Pool:
-    """Its workers start at once and serve any number of `map` calls. One that dies is replaced."""
+    """Its workers start at once and serve any number of jobs. One that dies is replaced."""
 
     def __init__(self, size: int, link: Link) -> None:
         self.size, self.link, self._processes = size, link, dict[Any, Any]()
@@ -79,14 +82,17 @@ class Pool:
         return ours
 
     def map(self, job: Callable[[Any, Link], Any], items: Sequence[Any]) -> list[Any]:
-        """Raises KeyboardInterrupt if the link says to stop."""
-        waiting, deaths, results = deque(range(len(items))), Counter[int](), {}
+        return self.run([partial(job, item) for item in items])
+
+    def run(self, jobs: Sequence[Job]) -> list[Any]:
+        """Jobs begin in order. Raises KeyboardInterrupt if the link says to stop."""
+        waiting, deaths, results = deque(range(len(jobs))), Counter[int](), {}
         busy: dict[Any, int] = {}
         while waiting or busy:
             while waiting and self._idle:
                 busy[pipe := self._idle.pop()] = number = waiting.popleft()
                 with suppress(ConnectionError):  # it has died, which the next read shows
-                    pipe.send((job, items[number]))
+                    pipe.send(jobs[number])
             ready: list[Any] = wait(list(busy), timeout=0.1)
             if self.link.stopping():
                 raise KeyboardInterrupt
@@ -107,7 +113,7 @@ class Pool:
                 else:
                     results[busy.pop(pipe)] = content
                     self._idle.append(pipe)
-        return [results[number] for number in range(len(items))]
+        return [results[number] for number in range(len(jobs))]
 
     def __enter__(self) -> "Pool":
         return self

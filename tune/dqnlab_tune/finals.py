@@ -1,6 +1,7 @@
 """The best trials and the start, trained again on fresh seeds. The results are kept in the study."""
 
 import random
+from functools import partial
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from dqnlab import intervals
 from dqnlab.errors import InputError
-from dqnlab.workers import Link, Pool
+from dqnlab.workers import Job, Link, Pool
 from dqnlab_tune.objective import Outcome, measure
 from dqnlab_tune.trials import Order, join
 
@@ -44,8 +45,7 @@ def _key(trial: FrozenTrial | None, seed: int) -> str:
     return f"final {trial.number if trial else 'start'} {seed}"
 
 
-def _retrain(job: tuple[Order, FrozenTrial | None, int, set[str]], link: Link) -> None:
-    order, trial, seed, keys = job
+def _retrain(order: Order, trial: FrozenTrial | None, seed: int, keys: set[str], link: Link) -> None:
     with order.database.explained():
         study, _ = join(order)
         if _key(trial, seed) not in study.user_attrs:  # another host may have got there first
@@ -57,6 +57,13 @@ def _retrain(job: tuple[Order, FrozenTrial | None, int, set[str]], link: Link) -
         link.report("finalists", len(study.user_attrs.keys() & keys), len(keys), "on fresh seeds")
 
 
+def missing_runs(order: Order, study: optuna.Study, leaders: list[FrozenTrial | None], seeds: int) -> list[Job]:
+    runs = {_key(trial, seed): (trial, seed) for trial in leaders for seed in range(seeds)}
+    jobs: list[Job] = [partial(_retrain, order, *runs[key], set(runs)) for key in runs.keys() - study.user_attrs.keys()]
+    random.Random().shuffle(jobs)  # so that hosts seldom train the same one at once
+    return jobs
+
+
 def hold(order: Order, study: optuna.Study, pool: Pool, count: int, seeds: int) -> Verdict:
     sign = -1 if order.plan.minimizes else 1
     complete = study.get_trials(states=[TrialState.COMPLETE])
@@ -64,10 +71,7 @@ def hold(order: Order, study: optuna.Study, pool: Pool, count: int, seeds: int) 
         raise InputError("every trial diverged (its loss became NaN or infinite); try a lower --learning-rate")
     sound = [trial for trial in complete if not (trial.user_attrs["start"] or trial.user_attrs["diverged"])]
     leaders = [None, *sorted(sound, key=lambda trial: (-sign * trial.values[0], trial.number))[:count]]
-    jobs = {_key(trial, seed): (trial, seed) for trial in leaders for seed in range(seeds)}
-    missing = [(order, *jobs[key], set(jobs)) for key in jobs.keys() - study.user_attrs.keys()]
-    random.Random().shuffle(missing)  # so that hosts seldom train the same one at once
-    pool.map(_retrain, missing)
+    pool.run(missing_runs(order, study, leaders, seeds))
     stored = study.user_attrs
     return rank([Finalist(trial, [Outcome(*stored[_key(trial, s)]) for s in range(seeds)]) for trial in leaders], sign)
 

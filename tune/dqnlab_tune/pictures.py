@@ -18,8 +18,8 @@ from dqnlab_tune.report import LABELS
 from dqnlab_tune.trials import FINISHED
 
 
-def draw_study(plan: Plan, study: optuna.Study, folder: Path) -> None:
-    trials = [trial for trial in study.get_trials(states=FINISHED) if trial.value is not None]
+def draw_study(plan: Plan, stored: list[FrozenTrial], folder: Path) -> None:
+    trials = [trial for trial in stored if trial.state in FINISHED and trial.value is not None]
     for name, draw in (("history", _history), ("importance", _importance), ("slices", _slices)):
         figures.save(draw(plan, trials), folder / f"{name}.png")
 

@@ -4,9 +4,11 @@ import shlex
 import shutil
 from argparse import Namespace
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock
+from optuna.trial import FrozenTrial
 
 from dqnlab import folders, run
 from dqnlab.files import replacing, write_text
@@ -32,19 +34,27 @@ def tune(start: Settings, options: Namespace, pool: Pool) -> str:
     with database.explained():
         study, _ = trials.join(order, patient=False)
         folders.make(folder, "", "")
+        # The start is a finalist whatever happens, so its runs fill the time while the last trials end.
+        searches = [partial(trials.work, order, waits=False)] * pool.size
+        pool.run([*searches, *finals.missing_runs(order, study, [None], options.final_seeds)])
         pool.map(trials.work, [order] * pool.size)
         verdict = finals.hold(order, study, pool, options.finalists, options.final_seeds)
         with FileLock(folder / ".lock"):
             stored = study.trials  # each read is a query and a deep copy
             text = report.summary(plan, stored, verdict)
-            report.write_csv(plan, stored, folder / "trials.csv")
-            report.write_hparams(plan, stored, folder / "tensorboard")
-            pictures.draw_study(plan, study, folder)
-            score = _save_best(plan, verdict, folder, pool.link)
+            score, _ = pool.run(
+                [partial(_save_best, plan, verdict, folder), partial(_save_trials, plan, stored, folder)]
+            )
             shown = "\n".join(f"![{picture}]({picture}.png)" for picture in ("history", "importance", "slices"))
             write_text(folder / "report.md", f"# Study of {usual}\n\n{text}\n\n{score}\n\n{shown}\n")
     command = f"dqnlab train {shlex.quote(short_name(start.env))} --config {shlex.quote(str(folder / 'best.toml'))}"
     return f"{text}\n{score}\nFiles: {folder}\nNext:  {command} --seeds 5"
+
+
+def _save_trials(plan: Plan, stored: list[FrozenTrial], folder: Path, _: Link) -> None:
+    report.write_csv(plan, stored, folder / "trials.csv")
+    report.write_hparams(plan, stored, folder / "tensorboard")
+    pictures.draw_study(plan, stored, folder)
 
 
 def _save_best(plan: Plan, verdict: finals.Verdict, folder: Path, link: Link) -> str:

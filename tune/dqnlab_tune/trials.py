@@ -56,7 +56,8 @@ def join(order: Order, patient: bool = True) -> tuple[optuna.Study, RDBStorage]:
     return study, storage
 
 
-def work(order: Order, link: Link) -> None:
+def work(order: Order, link: Link, waits: bool = True) -> None:
+    """Run trials until enough have finished, or unless it `waits`, until the last has begun."""
     with order.database.explained():
         study, storage = join(order)
         known = len(study.get_trials(deepcopy=False))
@@ -73,6 +74,8 @@ def work(order: Order, link: Link) -> None:
                 if finished + sum(trial.state == TrialState.RUNNING for trial in trials) < order.trials:
                     _run_one(order, study, storage, link, turn, trials)
                     continue
+            if not waits:
+                return
             time.sleep(0.2)  # the last trials are under way, but their workers may yet die
         raise KeyboardInterrupt
 

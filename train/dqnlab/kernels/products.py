@@ -4,7 +4,7 @@ BLAS cannot, and at these sizes it spends more time on dispatch than on arithmet
 in the same order whether or not zeros are skipped. Reads run up to a block past a matrix's edges.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from dqnlab.kernels import simd
 from dqnlab.kernels.simd import DEPTH, LANES, NARROW, PANEL, SQUARE, WIDTH
 from dqnlab_envs.jit import inner
 
-Place = tuple[np.ndarray, int, int]  # a flat array, an offset into it, and the stride of its rows
+Place = tuple[np.ndarray, Any, Any]  # a flat array, an offset into it, and the stride of its rows
 
 _DENSE = 0.75  # past this share of nonzero terms, skipping the rest costs more than it saves
 
