@@ -10,6 +10,7 @@ import pytest
 
 import dqnlab
 from dqnlab import folders
+from dqnlab.config import resolve
 from support import FIXTURES, QUICK, QUICK_FLAGS, final_tensors, launch, wait_until
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and fork")
@@ -100,14 +101,16 @@ def test_a_full_disk_loses_nothing(cli, monkeypatch, saves_before):
     assert dqnlab.load("a") and dqnlab.resume("a", steps=800, quiet=True).env_steps == 800
 
 
-def test_a_stored_run_of_format_1_opens_and_goes_on(cli):
-    shutil.copytree(FIXTURES / "run-1", "old")
+@pytest.mark.parametrize(("run", "short_returns"), [("run-1", 0), ("maze-study-2/best-run", 2)])
+def test_a_stored_run_opens_and_goes_on_with_its_own_settings(cli, run, short_returns):
+    shutil.copytree(FIXTURES / run, "old")
     stored = json.loads(Path("old/result.json").read_text())
     assert dqnlab.evaluate("old", 10).returns == pytest.approx(stored["evaluation"]["returns"])
     assert cli("plot", "old").code == cli("compare", "old").code == 0
     assert dqnlab.resume("old", steps=stored["env_steps"] + 200, quiet=True).env_steps == stored["env_steps"] + 200
     resumed = folders.read_result(Path("old"))
     assert resumed["exact"] and resumed["history"][: len(stored["history"])] == stored["history"]
+    assert resolve({}, "old/config.toml").short_returns == short_returns
 
 
 def test_newer_and_damaged_runs_are_refused(cli):

@@ -139,6 +139,18 @@ def test_the_classic_lander_rule():
     assert not judge.is_due([210] * 90 + [0] * 10, 0.09)
 
 
+def test_returns_are_short_in_one_spell_of_four_and_once_the_path_arrives():
+    settings = resolve({"env": "maze", "eval_every": 100, "n_steps": 5})
+    assert [schedules.n_steps(settings, steps, False) for steps in range(0, 40_000, 8000)] == [2, 5, 5, 5, 2]
+    assert schedules.n_steps(resolve({"env": "maze", "short_returns": 0}), 0, True) == 4
+    for rank, expected in (((0, -0.5), 5), ((1, -70), 2)):
+        session = Session(settings)
+        session.learner.num_timesteps = 8000
+        session.judge.shortlist = [session.latest()._replace(rank=rank)]
+        session.advance()
+        assert session.learner.n_steps == expected
+
+
 def test_classic_schedules():
     maze, lander = (resolve({"env": env, "preset": "classic"}) for env in ("maze", "lander"))
     assert [schedules.epsilon(maze, 0, episode) for episode in (0, 2, 16, 24, 25)] == [1, 0.95**2, 0.1, 0.1, 0.95**25]

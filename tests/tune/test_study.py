@@ -1,9 +1,11 @@
 import csv
+import json
 import os
 import shutil
 import signal
 import sqlite3
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 
 import optuna
@@ -14,7 +16,7 @@ from studies import TINY, finished, running, trials_in
 
 import dqnlab
 from dqnlab.config import resolve
-from dqnlab_tune import finals, report, space
+from dqnlab_tune import finals, formats, report, space
 from dqnlab_tune.objective import Outcome
 from dqnlab_tune.plan import make_plan
 from support import FIXTURES, launch, wait_until
@@ -62,6 +64,23 @@ def test_a_stored_study_of_format_1_goes_on_and_a_newer_one_is_refused(tune):
     with closing(sqlite3.connect("study/study.db")) as database, database:
         database.execute("""update study_user_attributes set value_json = '{"format": 9}' where key = 'dqnlab'""")
     assert tune(*TINY, "--out", "study", "--workers", 1).refused("format version 9")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_maze_study_keeps_its_start_and_its_best_run(tune, version):
+    shutil.copytree(FIXTURES / f"maze-study-{version}", "study")
+    Path("study/best-run/notes.txt").touch()
+    before, words = trials_in(), ("maze", *TINY[1:], "--buffer-size", 100, "--out", "study", "--workers", 1)
+    assert tune(*words, "--patience", 7).refused("patience")
+    assert tune(*words, "--trials", 2).code == 0
+    assert trials_in() == before and Path("study/best-run/notes.txt").exists()
+    assert resolve({}, "study/best.toml").short_returns == {1: 0, 2: 2}[version]
+
+
+def test_each_preset_of_format_1_can_be_had_again():
+    for stored in json.loads((FIXTURES / "presets-1.json").read_text()):
+        start = formats.start_in_format_1(resolve({"env": stored["env"], "preset": stored["preset"]}), ())
+        assert json.dumps(asdict(start), sort_keys=True) == json.dumps(stored | {"short_returns": 0}, sort_keys=True)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

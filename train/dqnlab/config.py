@@ -13,7 +13,8 @@ from dqnlab.files import PathLike, check_format
 from dqnlab.presets import MAZE_ID, env_id, preset, short_name
 from dqnlab.settings import Settings, coerce_all
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
+ADDED_IN_FORMAT_2: dict[str, Any] = {"short_returns": 0}  # with the values that runs and studies had before
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:
@@ -27,11 +28,11 @@ def read_toml(path: PathLike) -> dict[str, Any]:
         raise InputError(f"{path}: not valid TOML: {error}") from None
 
 
-def _read_config(path: PathLike) -> dict[str, Any]:
+def read_config(path: PathLike) -> dict[str, Any]:
     values = read_toml(path)
-    check_format(values.pop("format", RUN_FORMAT), RUN_FORMAT, path)
+    check_format(version := values.pop("format", RUN_FORMAT), RUN_FORMAT, path)
     try:
-        values = coerce_all(values)
+        values = (ADDED_IN_FORMAT_2 if version < 2 else {}) | coerce_all(values)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     for name in ("maze", "init"):  # a file beside the config is meant before one in the working directory
@@ -41,7 +42,7 @@ def _read_config(path: PathLike) -> dict[str, Any]:
 
 
 def resolve(given: Mapping[str, Any], config: PathLike | None = None) -> Settings:
-    filed, flags = _read_config(config) if config else {}, coerce_all(given)
+    filed, flags = read_config(config) if config else {}, coerce_all(given)
     if "env" in filed and env_id(filed["env"]) != env_id(flags.get("env", filed["env"])):
         raise InputError(f"{config} is for {short_name(filed['env'])}, not {short_name(flags['env'])}")
     chosen = filed | flags

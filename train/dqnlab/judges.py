@@ -50,6 +50,11 @@ class Judge:
         self.quality = math.nan  # of the policy last considered: never nan again, and higher is better
         self._episodes = 0
 
+    @property
+    def has_succeeded(self) -> bool:
+        """Whether some policy so far has done the task."""
+        return self.solved_at is not None
+
     def shortfall(self, quality: float) -> float:
         """From 0 for a quality that solves the task towards 1 for a hopeless one."""
         gap = max(0.0, (self.target or 0) - quality)
@@ -167,6 +172,10 @@ class MazeJudge(Judge):
             raise InputError("a single maze has no target score: it is solved when the greedy path arrives")
         self.measure, self.target = PATH_MEASURE, None
         self._step_limit = env.get_wrapper_attr("step_limit")
+
+    @property
+    def has_succeeded(self) -> bool:
+        return bool(self.shortlist and self.shortlist[0].rank[0])
 
     def shortfall(self, quality: float) -> float:
         return max(0.0, -quality - self._step_limit) * STRIDE / math.sqrt(2)

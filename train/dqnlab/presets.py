@@ -23,6 +23,7 @@ _MAZE = {
     "learning_rate_decay": 1.0,
     "gamma": 0.996,
     "n_steps": 4,
+    "short_returns": 2,
     "advantage": 0.8,
     "batch_size": 64,
     "train_freq": 4,
@@ -34,7 +35,7 @@ _MAZE = {
     "exploration_final_eps": 0.04,  # rising, to find short cuts once the way is known
     "hold_random": 10,
     "wander": 8,
-    "patience": 5000,
+    "patience": 4000,
     "reward_shift": -0.4,
     "reward_scale": 0.12,
     "scale_inputs": False,

@@ -1,10 +1,11 @@
-"""Epsilon and episode lengths. They go by absolute steps, so a longer budget changes no earlier step."""
+"""What changes as a run goes on. It goes by absolute steps, so a longer budget changes no earlier step."""
 
 import math
 
 from dqnlab.settings import Settings
 
 _COURSE_SETTLING = range(16, 25)
+_SPELL = 8000  # steps
 
 
 def epsilon(settings: Settings, steps: int, episode: int) -> float:
@@ -13,6 +14,15 @@ def epsilon(settings: Settings, steps: int, episode: int) -> float:
     elapsed = steps / settings.exploration_steps
     left = max(0.0, 1 - elapsed) if settings.exploration_shape == "linear" else math.exp(-elapsed)
     return settings.exploration_final_eps * (1 - left) + settings.exploration_initial_eps * left
+
+
+def n_steps(settings: Settings, steps: int, succeeded: bool) -> int:
+    """Long returns carry news of the goal further, but they credit an action with the exploring that follows it.
+
+    That hides short cuts, and can keep an agent pushing at a wall for good. One spell in four is short.
+    """
+    is_short = settings.short_returns and (succeeded or steps // _SPELL % 4 == 0)
+    return min(settings.short_returns, settings.n_steps) if is_short else settings.n_steps
 
 
 def episode_cut(settings: Settings, episode: int) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from dqnlab import models, zips
+from dqnlab import models, schedules, zips
 from dqnlab.aids import Scaling, mirror_of
 from dqnlab.episodes import Policy, greedy
 from dqnlab.errors import InputError
@@ -80,6 +80,7 @@ class Session:
         began, settings, learner = time.perf_counter(), self.settings, self.learner
         if settings.growing_batch:
             learner.batch_size = min(settings.batch_size, max(self.steps, settings.learning_starts, 1))
+        learner.n_steps = schedules.n_steps(settings, self.steps - self.steps % self._chunk, self.judge.has_succeeded)
         affordable = (settings.steps - self.steps) // learner.round_steps * learner.round_steps
         steps = min(self._chunk - self.steps % self._chunk, affordable)
         learner.learn(steps, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]

@@ -68,6 +68,7 @@ class Settings:
     action_costs: tuple[float, ...] = _setting((), "taken from it, for each action; none if empty", -1e15)
     reward_scale: float = _setting(1.0, "then multiplies the reward", _TINY)
     episode_cut: int = _setting(0, "training episodes are cut at this length; 0 for no cut", 0)
+    short_returns: int = _setting(0, "n_steps once the task is done, and in spells before; 0 for off", 0, 1000)
     scale_inputs: bool = _setting(True, "train on scaled observations; the zip takes raw ones")
     mirror: bool = _setting(False, "reflect half of each batch (the lander, and the maze's sensors)")
     average_steps: int = _setting(1000, "evaluate and save weights averaged over this many steps; 0 for off", 0)

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from dqnlab import flags
-from dqnlab.config import read_toml, resolve
+from dqnlab.config import read_config, resolve
 from dqnlab.interrupts import Interrupted
 from dqnlab.workers import Pool, cores, linked
 from dqnlab_tune import space
@@ -42,7 +42,7 @@ def main(words: Sequence[str] | None = None) -> None:
         if options.wide and options.space:
             parser.error("give --wide or --space, not both")
         options.space = options.space and space.from_file(options.space)
-        options.steps_given = "steps" in given or bool(options.config and "steps" in read_toml(options.config))
+        options.named = {*given, *(read_config(options.config) if options.config else ())}
         try:
             with linked(options.quiet) as link, Pool(options.workers or cores(), link) as pool:
                 with flags.importing():

@@ -16,7 +16,6 @@ from dqnlab.settings import Settings, coerce_all
 from dqnlab.task import check_passable, maze_of
 from dqnlab_tune.space import Space, built_in
 
-STUDY_FORMAT = 1
 # The default presets' budgets are safety nets, many times what a run needs.
 _TRIAL_STEPS = {LANDER_ID: 60_000, MAZE_ID: 20_000}
 _MAZES_PER_TRIAL = 3

@@ -1,6 +1,7 @@
 """A study's database: opening it, taking turns at it, outlasting its restarts, and hiding its password."""
 
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import wraps
@@ -11,7 +12,7 @@ from urllib.parse import quote
 import optuna
 import sqlalchemy
 from filelock import FileLock
-from optuna.exceptions import StorageInternalError
+from optuna.exceptions import ExperimentalWarning, StorageInternalError
 from optuna.storages import BaseStorage, RDBStorage, RetryHeartbeatStaleTrialCallback
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
@@ -123,6 +124,7 @@ class Database:
 
     def open(self) -> RDBStorage:
         """Call it during a turn: workers that start together would race to create the tables."""
+        warnings.filterwarnings("ignore", category=ExperimentalWarning)
         optuna.logging.set_verbosity(optuna.logging.CRITICAL)
         return _PatientStorage(
             self._url.render_as_string(hide_password=False),

@@ -15,14 +15,15 @@ from dqnlab.files import replacing, write_text
 from dqnlab.presets import short_name
 from dqnlab.settings import Settings
 from dqnlab.workers import Link, Pool
-from dqnlab_tune import finals, pictures, report, trials
+from dqnlab_tune import finals, formats, pictures, report, trials
 from dqnlab_tune.plan import Plan, make_plan
 from dqnlab_tune.storage import Database
 
 
 def tune(start: Settings, options: Namespace, pool: Pool) -> str:
     """Run or go on with the study that the command's `options` describe. Returns the closing text."""
-    plan = make_plan(start, options.space, options.wide, options.objective, options.steps_given)
+    search = options.space, options.wide, options.objective, "steps" in options.named
+    plan = make_plan(start, *search)
     usual = short_name(start.env) + ("" if start.preset == "default" else f"-{start.preset}")
     name = options.study or usual
     folder = Path(options.out or Path("studies", folders.file_name(name)))
@@ -30,9 +31,12 @@ def tune(start: Settings, options: Namespace, pool: Pool) -> str:
     if not options.storage:
         folders.make(folder, "", "")
     # In a file of its own a study needs no name, so another task is refused and not added beside it.
-    order = trials.Order(database, name if options.storage else "dqnlab", plan, options.trials, options.prune)
+    name = name if options.storage else "dqnlab"
     with database.explained():
-        study, _ = trials.join(order, patient=False)
+        if trials.stored_format(database, name) == 1:
+            plan = make_plan(formats.start_in_format_1(start, options.named), *search)
+        order = trials.Order(database, name, plan, options.trials, options.prune)
+        study, _ = trials.join(order)
         folders.make(folder, "", "")
         # The start is a finalist whatever happens, so its runs fill the time while the last trials end.
         searches = [partial(trials.work, order, waits=False)] * pool.size
@@ -62,13 +66,11 @@ def _save_best(plan: Plan, verdict: finals.Verdict, folder: Path, link: Link) ->
     best = plan.settings(verdict.finalists[0].params)
     if plan.trial_steps < best.steps and not plan.minimizes:
         best = replace(best, steps=plan.trial_steps)
-    kept, fingerprint = folder / "best-run", folder / ".best-run"
-    if not (
-        fingerprint.is_file() and fingerprint.read_text("utf-8") == repr(best) and (kept / folders.CONFIG).exists()
-    ):
-        if fingerprint.is_file():
+    kept, mark, fingerprint = folder / "best-run", folder / ".best-run", formats.fingerprint(best)
+    if not (mark.is_file() and mark.read_text("utf-8") == fingerprint and (kept / folders.CONFIG).exists()):
+        if mark.is_file():
             shutil.rmtree(kept, ignore_errors=True)
-        write_text(fingerprint, repr(best))
+        write_text(mark, fingerprint)
         result = run.start(best, kept, link)
     else:
         result = run.go_on((kept, {}), link)

@@ -2,20 +2,20 @@
 
 import gc
 import time
-import warnings
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 import optuna
-from optuna.exceptions import ExperimentalWarning, UpdateFinishedTrialError
+from optuna.exceptions import UpdateFinishedTrialError
 from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from dqnlab.errors import InputError
 from dqnlab.files import check_format
 from dqnlab.workers import Link
+from dqnlab_tune.formats import STUDY_FORMAT, upgraded
 from dqnlab_tune.objective import BehindTheMedian, measure
-from dqnlab_tune.plan import STUDY_FORMAT, Plan, difference
+from dqnlab_tune.plan import Plan, difference
 from dqnlab_tune.space import starting_values, suggest
 from dqnlab_tune.storage import Database
 
@@ -31,11 +31,18 @@ class Order(NamedTuple):
     prune: bool
 
 
-def join(order: Order, patient: bool = True) -> tuple[optuna.Study, RDBStorage]:
+def stored_format(database: Database, name: str) -> int | None:
+    with database.turn(patient=False):
+        storage = database.open()
+    with suppress(KeyError):
+        return storage.get_study_user_attrs(storage.get_study_id_from_name(name))["dqnlab"]["format"]
+    return None
+
+
+def join(order: Order) -> tuple[optuna.Study, RDBStorage]:
     """Open the study, or create it."""
-    warnings.filterwarnings("ignore", category=ExperimentalWarning)
     plan = order.plan
-    with order.database.turn(patient):
+    with order.database.turn():
         storage = order.database.open()
         study = optuna.create_study(
             storage=storage,
@@ -49,7 +56,7 @@ def join(order: Order, patient: bool = True) -> tuple[optuna.Study, RDBStorage]:
             check_format(stored.get("format"), STUDY_FORMAT, str(order.database))
         elif not study.trials:
             study.set_user_attr("dqnlab", stored := {"format": STUDY_FORMAT} | plan.identity)
-        if differs := difference(plan.identity, stored) if stored else "trials that dqnlab did not make":
+        if differs := difference(plan.identity, upgraded(stored)) if stored else "trials that dqnlab did not make":
             raise InputError(f"the study in {order.database} has {differs}; choose another --out, or --study name")
         if not study.trials:
             study.enqueue_trial(starting_values(plan.space, plan.start), {"start": True})
