@@ -33,7 +33,7 @@ from dqnlab.folders import read_result
 from dqnlab.workers import Link
 
 Results = list[dict[str, Any]]
-FIRST = 7000  # the presets were tuned on seeds and mazes below this
+FIRST = 9000  # the presets were tuned on seeds and mazes below this
 
 
 def per_seed(names: list[Any], results: Results) -> None:

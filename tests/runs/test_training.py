@@ -131,6 +131,19 @@ def test_stopping_allows_for_noise_and_gives_up_early(mean, solved, most_episode
     assert (judge.solved_at is not None) == solved and env.played <= most_episodes
 
 
+@pytest.mark.parametrize(
+    ("lengths", "solved_at"),
+    [([70] * 9, 400), ([70, 0, 0, 70, 0, 70, 0], 600), ([70] + [0] * 20, 1300), ([0, 70, 70, 68, 68, 0, 0, 68], 800)],
+)
+def test_a_maze_is_solved_once_its_path_has_settled(lengths, solved_at):
+    """The steps of each evaluation's path, with 0 for one that did not arrive."""
+    judge = Session(resolve({"env": "maze", "patience": 300, "arrivals": 2})).judge
+    judge._rank = lambda length: (1, -length) if length else (0, -0.5)
+    for number, length in enumerate(lengths, 1):
+        judge.consider(length, 100 * number)
+    assert judge.solved_at == solved_at
+
+
 def test_the_classic_lander_rule():
     judge = ClassicJudge(resolve({"env": "lander", "preset": "classic", "target": 200}), Noise(0), None)
     assert judge.is_due([250] * 90 + [0] * 10, 0.09)

@@ -78,9 +78,10 @@ def test_a_stored_maze_study_keeps_its_start_and_its_best_run(tune, version):
 
 
 def test_each_preset_of_format_1_can_be_had_again():
+    added = {"short_returns": 0, "arrivals": 0}
     for stored in json.loads((FIXTURES / "presets-1.json").read_text()):
         start = formats.start_in_format_1(resolve({"env": stored["env"], "preset": stored["preset"]}), ())
-        assert json.dumps(asdict(start), sort_keys=True) == json.dumps(stored | {"short_returns": 0}, sort_keys=True)
+        assert json.dumps(asdict(start), sort_keys=True) == json.dumps(stored | added, sort_keys=True)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

@@ -14,7 +14,7 @@ from dqnlab.presets import MAZE_ID, env_id, preset, short_name
 from dqnlab.settings import Settings, coerce_all
 
 RUN_FORMAT = 2
-ADDED_IN_FORMAT_2: dict[str, Any] = {"short_returns": 0}  # with the values that runs and studies had before
+ADDED_IN_FORMAT_2: dict[str, Any] = {"short_returns": 0, "arrivals": 0}  # with the values that held before
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:

@@ -20,6 +20,7 @@ PATH_MEASURE = "steps to the goal"
 _SHORTLIST = 5
 _SURE = 2.5  # standard errors
 _CLASSIC_STEPS = 100
+_UNSETTLED_PATIENCE = 4
 
 
 class Candidate(NamedTuple):
@@ -172,6 +173,7 @@ class MazeJudge(Judge):
             raise InputError("a single maze has no target score: it is solved when the greedy path arrives")
         self.measure, self.target = PATH_MEASURE, None
         self._step_limit = env.get_wrapper_attr("step_limit")
+        self._arrivals = 0  # since the best path was found
 
     @property
     def has_succeeded(self) -> bool:
@@ -193,14 +195,18 @@ class MazeJudge(Judge):
 
     def consider(self, weights: np.ndarray, steps: int) -> float:
         arrived, closeness = rank = self._rank(weights)
+        self._arrivals += bool(arrived)
         if not self.shortlist or rank > self.shortlist[0].rank:
-            self.shortlist = [Candidate(rank, steps, weights)]
+            self.shortlist, self._arrivals = [Candidate(rank, steps, weights)], 0
         best = self.shortlist[0]
         self.quality = closeness if arrived else closeness / STRIDE - self._step_limit
         if self.settings.stop_rule == "classic":
             solved = self._after_episode and arrived and -closeness <= _CLASSIC_STEPS
         else:  # a maze that took longer to get through gets longer to straighten its path
-            solved = best.rank[0] and steps - best.steps >= max(self.settings.patience, best.steps // 2)
+            patience = max(self.settings.patience, best.steps // 2)
+            # A policy that seldom arrives is still changing, and has had few chances to show a shorter path.
+            patience *= 1 if self._arrivals >= self.settings.arrivals else _UNSETTLED_PATIENCE
+            solved = best.rank[0] and steps - best.steps >= patience
         if solved and self.solved_at is None:
             self.solved_at = steps
         return -closeness if arrived else math.nan
@@ -211,6 +217,13 @@ class MazeJudge(Judge):
 
     def accepts(self, scores: list[float]) -> bool:
         return all(scores)
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"arrivals": self._arrivals}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        super().restore(state)
+        self._arrivals = state.get("arrivals", 0)  # format 1 has none
 
 
 def judge_for(settings: Settings, env: gym.Env, policy_of: Callable[[np.ndarray], Policy]) -> Judge:

@@ -35,7 +35,8 @@ _MAZE = {
     "exploration_final_eps": 0.04,  # rising, to find short cuts once the way is known
     "hold_random": 10,
     "wander": 8,
-    "patience": 4000,
+    "patience": 3000,
+    "arrivals": 5,
     "reward_shift": -0.4,
     "reward_scale": 0.12,
     "scale_inputs": False,
@@ -108,21 +109,22 @@ _LANDER = {
 }
 
 _BEST_LANDER = _LANDER | {
-    "steps": 800_000,
+    "steps": 2_000_000,
     "early_stop": False,
+    "envs": 8,
     "learning_rate": 1e-3,
     "learning_rate_decay": 0.03,
-    "schedule_steps": 750_000,
-    "train_freq": 2,
-    "target_update_interval": 2,
-    "buffer_size": 300_000,
-    "exploration_final_eps": 0.02,
+    "schedule_steps": 1_850_000,
+    "train_freq": 4,
+    "target_update_interval": 4,
+    "buffer_size": 500_000,
+    "exploration_final_eps": 0.01,
     "reward_shift": -0.1,
     "action_costs": (),
-    "average_steps": 20_000,
-    "eval_every": 40_000,
+    "average_steps": 50_000,
+    "eval_every": 100_000,
     "screen_episodes": 30,
-    "eval_episodes": 200,
+    "eval_episodes": 400,
 }
 
 _CLASSIC_LANDER = _PLAIN_DQN | {

@@ -77,6 +77,7 @@ class Settings:
     stop_rule: str = _setting("greedy", "what counts as solved", choices=("greedy", "classic"))
     target: float = _setting(math.nan, "the mean score that solves the task; nan for the environment's own", -1e15)
     patience: int = _setting(2500, "steps that a maze's path must go without getting shorter", 0)
+    arrivals: int = _setting(0, "and evaluations that must arrive meanwhile, in up to four times that long", 0)
     eval_every: int = _setting(1000, "steps between evaluations, until 4% of the steps so far is more", 1)
     screen_episodes: int = _setting(10, "the most episodes in a periodic evaluation", 3, 10**6)
     eval_episodes: int = _setting(100, "episodes that confirm a policy, and again that score the zip", 10, 10**6)

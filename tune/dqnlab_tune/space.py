@@ -14,8 +14,8 @@ Space = dict[str, dict[str, Any]]
 # These say what is measured, so trials that differed in them could not be compared.
 _FIXED = (
     *("env", "env_kwargs", "maze", "preset", "seed", "steps", "max_episodes", "init", "device", "early_stop"),
-    *("stop_rule", "target", "patience", "eval_every", "screen_episodes", "eval_episodes", "checkpoint_seconds"),
-    *("pictures", "value_gif"),
+    *("stop_rule", "target", "patience", "arrivals", "eval_every", "screen_episodes", "eval_episodes"),
+    *("checkpoint_seconds", "pictures", "value_gif"),
 )
 
 
