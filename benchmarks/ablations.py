@@ -1,61 +1,67 @@
 """Each training aid turned off in turn, and prioritised replay turned on."""
 
-import argparse
 from contextlib import closing
-from statistics import median
+from math import exp, log
+from statistics import fmean, stdev
 from typing import Any
 
-from common import SHARED_MAZES, across_cores, heading, show
+from common import SHARED_MAZES, across_cores, chosen_parts, show
 from dqnlab.config import resolve
+from dqnlab.episodes import greedy, play
 from dqnlab.session import Session
+from dqnlab.task import maze_of
 from dqnlab.workers import Link
+from dqnlab_envs import shortest_path_length
 
-SEEDS = range(6000, 6010)
+FIRST = 6000
 PRIORITIES = {"priority_exponent": 0.6}
 OFF: dict[str, Any] = {
-    **{"wander": 0, "hold_random": 1, "reward_shift": 0, "action_costs": [], "advantage": 0},
+    **{"wander": 0, "hold_random": 1, "reward_shift": 0, "action_costs": [], "advantage": 0, "short_returns": 0},
     **{"mirror": False, "scale_inputs": False, "average_steps": 0, "episode_cut": 0},
     "env_kwargs": {"observation": "position"},
 }
 
 
-def trained(settings: dict[str, Any], _: Link) -> tuple[bool, int]:
+def trained(settings: dict[str, Any], _: Link) -> tuple[bool, int, bool]:
+    """Whether the run met its stopping rule, its steps, and whether its path arrived by a detour."""
     with closing(Session(resolve(settings))) as session:
         while not session.ending:
             session.advance()
-        return session.judge.solved_at is not None, session.steps
+        detour = False
+        if maze := maze_of(session.eval_env):
+            episode = play(greedy(session.actor(session.winner().weights)), session.eval_env, 0)
+            detour = bool(episode.success) and episode.steps != shortest_path_length(maze.maze)
+        return session.judge.solved_at is not None, session.steps, detour
 
 
-def compare(title: str, runs: list[dict[str, Any]], aids: str, *more: dict[str, Any]) -> None:
-    changes = [{}, *({name: OFF[name]} for name in aids.split()), *more]
+def compare(title: str, runs: list[dict[str, Any]], aids: str) -> None:
+    changes = [{}, *({name: OFF[name]} for name in aids.split()), PRIORITIES]
     results = across_cores(trained, [run | change for change in changes for run in runs])
     rows = []
     for number, change in enumerate(changes):
-        solved, steps = zip(*results[number * len(runs) : (number + 1) * len(runs)], strict=True)
+        solved, steps, detours = zip(*results[number * len(runs) : (number + 1) * len(runs)], strict=True)
         name = ", ".join(f"{name} = {value}" for name, value in change.items()) or "none"
-        rows.append([name, f"{sum(solved)} of {len(runs)}", f"{median(steps):,.0f}"])
-    show([f"change to {title}", "solved", "median steps"], rows)
+        logs = [log(ours / usual[1]) for ours, usual in zip(steps, results, strict=False)]
+        margin = 2 * stdev(logs) / len(logs) ** 0.5
+        ratio = "{:.2f} ({:.2f}–{:.2f})".format(*(exp(fmean(logs) + side * margin) for side in (0, -1, 1)))
+        rows.append([name, f"{sum(solved)} of {len(runs)}", ratio, sum(detours)])
+    show([f"change to {title}", "solved", "steps ÷ unchanged (95%)", "paths not the shortest"], rows)
 
 
 def maze() -> None:
-    aids = "wander hold_random reward_shift advantage env_kwargs"
-    corridors = [{"env": "maze", "maze": seed, "seed": seed, "steps": 25_000} for seed in SEEDS]
-    compare("corridors", corridors, aids, PRIORITIES)
-    grids = [*sorted(SHARED_MAZES.glob("grids/*")), *(f"perfect:15:{seed}" for seed in SEEDS[:2])]
-    compare(
-        "grids", [{"env": "maze", "maze": grid, "seed": SEEDS[0], "steps": 60_000} for grid in grids], aids, PRIORITIES
-    )
+    aids = "wander hold_random short_returns reward_shift advantage env_kwargs"
+    seeds = range(FIRST, FIRST + 80)
+    compare("corridors", [{"env": "maze", "maze": seed, "seed": seed, "steps": 25_000} for seed in seeds], aids)
+    grids = [*sorted(SHARED_MAZES.glob("grids/*")), *(f"perfect:15:{seed}" for seed in seeds[:4])]
+    runs = [{"env": "maze", "maze": grid, "seed": seed, "steps": 60_000} for grid in grids for seed in seeds[:2]]
+    compare("grids", runs, aids)
 
 
 def lander() -> None:
-    runs = [{"env": "lander", "seed": seed, "steps": 35_000} for seed in SEEDS[:5]]
+    runs = [{"env": "lander", "seed": seed, "steps": 40_000} for seed in range(FIRST, FIRST + 20)]
     compare("the lander", runs, "reward_shift action_costs mirror scale_inputs average_steps episode_cut advantage")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (maze, lander)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=parts)
-    heading()
-    for name in parser.parse_args().parts:
-        parts[name]()
+    for part in chosen_parts(__doc__, maze, lander):
+        part()

@@ -1,5 +1,6 @@
 """What the benchmarks share: the peers on their best footing, clocks, and tables."""
 
+import argparse
 import os
 import platform
 import subprocess
@@ -38,6 +39,15 @@ def heading() -> None:
     name = cpu.read_text().split("model name")[-1].split("\n")[0].strip("\t :") if cpu.exists() else platform.machine()
     packages = ", ".join(f"{package} {version(package)}" for package in ("stable-baselines3", "torch", "numba"))
     print(f"{name}, {cores()} cores; Python {platform.python_version()}, {packages}\n", flush=True)
+
+
+def chosen_parts(description: str | None, *parts: Callable[[], None]) -> list[Callable[[], None]]:
+    """Those that the command line names."""
+    named, parser = {part.__name__: part for part in parts}, argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="+", choices=named)
+    names = parser.parse_args().parts
+    heading()
+    return [named[name] for name in names]
 
 
 def show(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:

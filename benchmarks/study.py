@@ -1,6 +1,5 @@
 """Studies: their time, how they scale with workers, their memory, and whether tuning helps."""
 
-import argparse
 import subprocess
 import sys
 import tempfile
@@ -13,7 +12,9 @@ from typing import Any
 import optuna
 import psutil
 
-from common import across_cores, heading, process, target, zoo_seconds
+import dqnlab
+from common import across_cores, chosen_parts, lander_model, process, seconds, spread, target, zoo_seconds
+from dqnlab.workers import Link
 
 TUNE = "-c", "from dqnlab_tune.cli import main; main()"
 
@@ -35,9 +36,17 @@ def workers() -> None:
     with tempfile.TemporaryDirectory() as folder:
         # With one choice and no pruning, both studies do the same work.
         (space := Path(folder, "space.toml")).write_text("gamma = [0.995]")
-        words = "lander", "--trials", 14, "--space", space, "--no-pruning", "--finalists", 1, "--final-seeds", 2
+        words = "lander", "--trials", 50, "--space", space, "--no-pruning"
         one, two = (tuned(*words, "--workers", count)[0] for count in (1, 2))
     print(target(f"one worker {one:.0f} s, two {two:.0f} s: {one / two:.2f}×, at least 1.8", one / two >= 1.8))
+    rounds = [[max(across_cores(_learning_seconds, range(count))) for count in (1, 2)] for _ in range(5)]
+    ceiling = spread([2 * alone / together for alone, together in rounds], ".2f")
+    print(f"the machine's own gain, from two runs that share nothing: {ceiling}×")
+
+
+def _learning_seconds(_: int, __: Link) -> float:
+    model = lander_model(dqnlab.DQN, policy_kwargs={}).learn(1000)
+    return seconds(lambda: model.learn(25_000))
 
 
 def memory() -> None:
@@ -63,9 +72,5 @@ def gain() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (lander, workers, memory, gain)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=parts)
-    heading()
-    for name in parser.parse_args().parts:
-        parts[name]()
+    for part in chosen_parts(__doc__, lander, workers, memory, gain):
+        part()
