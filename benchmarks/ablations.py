@@ -16,7 +16,7 @@ from dqnlab_envs import shortest_path_length
 FIRST = 6000
 PRIORITIES = {"priority_exponent": 0.6}
 OFF: dict[str, Any] = {
-    **{"wander": 0, "hold_random": 1, "reward_shift": 0, "action_costs": [], "advantage": 0, "short_returns": 0},
+    **{"wander": 0, "reward_shift": 0, "action_costs": [], "advantage": 0, "short_returns": 0},
     **{"mirror": False, "scale_inputs": False, "average_steps": 0, "episode_cut": 0},
     "env_kwargs": {"observation": "position"},
 }
@@ -35,7 +35,8 @@ def trained(settings: dict[str, Any], _: Link) -> tuple[bool, int, bool]:
 
 
 def compare(title: str, runs: list[dict[str, Any]], aids: str) -> None:
-    changes = [{}, *({name: OFF[name]} for name in aids.split()), PRIORITIES]
+    """`aids` joined by + are turned off together."""
+    changes = [{}, *({name: OFF[name] for name in group.split("+")} for group in aids.split()), PRIORITIES]
     results = across_cores(trained, [run | change for change in changes for run in runs])
     rows = []
     for number, change in enumerate(changes):
@@ -49,17 +50,17 @@ def compare(title: str, runs: list[dict[str, Any]], aids: str) -> None:
 
 
 def maze() -> None:
-    aids = "wander hold_random short_returns reward_shift advantage env_kwargs"
+    aids = "wander short_returns reward_shift advantage env_kwargs"
     seeds = range(FIRST, FIRST + 80)
     compare("corridors", [{"env": "maze", "maze": seed, "seed": seed, "steps": 25_000} for seed in seeds], aids)
-    grids = [*sorted(SHARED_MAZES.glob("grids/*")), *(f"perfect:15:{seed}" for seed in seeds[:4])]
-    runs = [{"env": "maze", "maze": grid, "seed": seed, "steps": 60_000} for grid in grids for seed in seeds[:2]]
-    compare("grids", runs, aids)
+    grids = [*sorted(SHARED_MAZES.glob("grids/*")), *(f"perfect:15:{seed}" for seed in seeds[:14])]
+    compare("grids", [{"env": "maze", "maze": grid, "seed": FIRST, "steps": 100_000} for grid in grids], aids)
 
 
 def lander() -> None:
     runs = [{"env": "lander", "seed": seed, "steps": 40_000} for seed in range(FIRST, FIRST + 20)]
-    compare("the lander", runs, "reward_shift action_costs mirror scale_inputs average_steps episode_cut advantage")
+    lesser = "action_costs scale_inputs average_steps episode_cut advantage"
+    compare("the lander", runs, f"reward_shift mirror {lesser} {lesser.replace(' ', '+')}")
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ _MAZE = {
     "steps": 1_000_000,
     "learning_rate": 3e-3,
     "learning_rate_decay": 1.0,
-    "gamma": 0.996,
+    "gamma": 0.998,  # with less, waiting behind a wall near the goal can beat a long way round
     "n_steps": 4,
     "short_returns": 2,
     "advantage": 0.8,
@@ -33,7 +33,6 @@ _MAZE = {
     "learning_starts": 200,
     "exploration_initial_eps": 0.01,
     "exploration_final_eps": 0.04,  # rising, to find short cuts once the way is known
-    "hold_random": 10,
     "wander": 8,
     "patience": 3000,
     "arrivals": 5,

@@ -12,7 +12,7 @@ import numpy as np
 import stable_baselines3
 import torch
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
 from stable_baselines3.common.type_aliases import RolloutReturn, TrainFreq, TrainFrequencyUnit
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -185,14 +185,16 @@ class DQN(stable_baselines3.DQN):
         if train_freq.frequency < 1 or not (by_steps or envs == 1):
             raise ValueError("train_freq must be 1 or more, and can count episodes only with one environment")
         num_collected_steps = num_collected_episodes = 0
+        unwatched = type(callback) is ConvertCallback and callback.callback is None  # SB3's stand-in for none
         callback.on_rollout_start()
         while (num_collected_steps if by_steps else num_collected_episodes) < train_freq.frequency:
             actions, buffer_actions = self._sample_action(learning_starts, action_noise, envs)
             new_obs, rewards, dones, infos = step(env, actions)
             self.num_timesteps += envs
             num_collected_steps += 1
-            callback.update_locals(locals())
-            going_on = callback.on_step()
+            if not unwatched:
+                callback.update_locals(locals())
+            going_on = unwatched or callback.on_step()
             # Stored even when stopping: the environment has moved, and a later call goes on from there.
             self._store_transition(replay_buffer, buffer_actions, new_obs, rewards, dones, infos)
             self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
