@@ -15,6 +15,7 @@ from dqnlab_envs import shortest_path_length
 
 FIRST = 6000
 PRIORITIES = {"priority_exponent": 0.6}
+LESSER_AIDS = "action_costs scale_inputs average_steps episode_cut advantage"  # the lander's
 OFF: dict[str, Any] = {
     **{"wander": 0, "reward_shift": 0, "action_costs": [], "advantage": 0, "short_returns": 0},
     **{"mirror": False, "scale_inputs": False, "average_steps": 0, "episode_cut": 0},
@@ -34,9 +35,9 @@ def trained(settings: dict[str, Any], _: Link) -> tuple[bool, int, bool]:
         return session.judge.solved_at is not None, session.steps, detour
 
 
-def compare(title: str, runs: list[dict[str, Any]], aids: str) -> None:
+def compare(title: str, runs: list[dict[str, Any]], aids: str, *more: dict[str, Any]) -> None:
     """`aids` joined by + are turned off together."""
-    changes = [{}, *({name: OFF[name] for name in group.split("+")} for group in aids.split()), PRIORITIES]
+    changes = [{}, *({name: OFF[name] for name in group.split("+")} for group in aids.split()), *more]
     results = across_cores(trained, [run | change for change in changes for run in runs])
     rows = []
     for number, change in enumerate(changes):
@@ -52,17 +53,25 @@ def compare(title: str, runs: list[dict[str, Any]], aids: str) -> None:
 def maze() -> None:
     aids = "wander short_returns reward_shift advantage env_kwargs"
     seeds = range(FIRST, FIRST + 80)
-    compare("corridors", [{"env": "maze", "maze": seed, "seed": seed, "steps": 25_000} for seed in seeds], aids)
+    runs: list[dict[str, Any]] = [{"env": "maze", "maze": seed, "seed": seed, "steps": 25_000} for seed in seeds]
+    compare("corridors", runs, aids, PRIORITIES)
     grids = [*sorted(SHARED_MAZES.glob("grids/*")), *(f"perfect:15:{seed}" for seed in seeds[:14])]
-    compare("grids", [{"env": "maze", "maze": grid, "seed": FIRST, "steps": 100_000} for grid in grids], aids)
+    runs = [{"env": "maze", "maze": grid, "seed": FIRST, "steps": 100_000} for grid in grids]
+    compare("grids", runs, aids, PRIORITIES)
+
+
+def _landers(count: int) -> list[dict[str, Any]]:
+    return [{"env": "lander", "seed": seed, "steps": 40_000} for seed in range(FIRST, FIRST + count)]
 
 
 def lander() -> None:
-    runs = [{"env": "lander", "seed": seed, "steps": 40_000} for seed in range(FIRST, FIRST + 20)]
-    lesser = "action_costs scale_inputs average_steps episode_cut advantage"
-    compare("the lander", runs, f"reward_shift mirror {lesser} {lesser.replace(' ', '+')}")
+    compare("the lander", _landers(20), f"reward_shift mirror {LESSER_AIDS}", PRIORITIES)
+
+
+def lesser() -> None:
+    compare("the lander", _landers(80), LESSER_AIDS.replace(" ", "+"))
 
 
 if __name__ == "__main__":
-    for part in chosen_parts(__doc__, maze, lander):
+    for part in chosen_parts(__doc__, maze, lander, lesser):
         part()
