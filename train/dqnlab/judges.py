@@ -206,7 +206,7 @@ class MazeJudge(Judge):
             patience = max(self.settings.patience, best.steps // 2)
             # A policy that seldom arrives is still changing, and has had few chances to show a shorter path.
             patience *= 1 if self._arrivals >= self.settings.arrivals else _UNSETTLED_PATIENCE
-            solved = best.rank[0] and steps - best.steps >= patience
+            solved = self.has_succeeded and steps - best.steps >= patience
         if solved and self.solved_at is None:
             self.solved_at = steps
         return -closeness if arrived else math.nan

@@ -19,8 +19,9 @@ class Batch(NamedTuple):
     last_slots: np.ndarray  # and where it ends
 
 
-def padded(length: int, unit: int = 16) -> int:
-    return -(-length // unit) * unit
+def padded(length: int) -> int:
+    """Rounded up to whole cache lines of float32."""
+    return -(-length // 16) * 16
 
 
 def aligned_zeros(rows: int, width: int) -> np.ndarray:

@@ -54,6 +54,15 @@ def dot(a: np.ndarray, b: np.ndarray) -> np.float32:
     return total
 
 
+@inner
+def best_action(q: np.ndarray, first: int, actions: int) -> int:
+    best, highest = 0, q[first]
+    for action in range(1, actions):
+        value = q[first + action]
+        best, highest = action if value > highest else best, value if value > highest else highest
+    return best
+
+
 @kernel
 def act(net: Network, observations: np.ndarray, scratch: np.ndarray, actions: np.ndarray) -> None:
     """Replace each negative entry of `actions` with the greedy action for its observation."""
@@ -72,10 +81,7 @@ def act(net: Network, observations: np.ndarray, scratch: np.ndarray, actions: np
             if net.tanh and layer < last:
                 _tanh(out)
             values = out
-        best = 0
-        for action in range(1, len(values)):
-            best = action if values[action] > values[best] else best
-        actions[row] = best
+        actions[row] = best_action(values, np.int64(0), len(values))
 
 
 @inner

@@ -19,6 +19,7 @@ from dqnlab.kernels.network import (
     ZERO,
     Network,
     Share,
+    best_action,
     dot,
     forward,
 )
@@ -58,15 +59,6 @@ class Rule(NamedTuple):
     eps: float
 
 
-@inner
-def _best(q: np.ndarray, first: int, actions: int) -> int:
-    best, highest = 0, q[first]
-    for action in range(1, actions):
-        value = q[first + action]
-        best, highest = action if value > highest else best, value if value > highest else highest
-    return best
-
-
 @_phase
 def _errors(net: Network, work: Workspace, batch: Batch, rule: Rule, share: Share) -> None:
     """Leave the online network's activations, and the loss's slope at its outputs."""
@@ -77,7 +69,7 @@ def _errors(net: Network, work: Workspace, batch: Batch, rule: Rule, share: Shar
 
     forward(net, online if rule.double_q else target, batch.next_observations, size, share)
     for sample in samples:
-        notes[NEXT_BEST, sample] = _best(q, sample * stride, actions)
+        notes[NEXT_BEST, sample] = best_action(q, sample * stride, actions)
     if rule.double_q:
         forward(net, target, batch.next_observations, size, share)
     for sample in samples:
@@ -87,7 +79,7 @@ def _errors(net: Network, work: Workspace, batch: Batch, rule: Rule, share: Shar
         forward(net, target, batch.observations, size, share)
         for sample in samples:
             at = sample * stride
-            notes[GAP, sample] = q[at + _best(q, at, actions)] - q[at + batch.actions[sample]]
+            notes[GAP, sample] = q[at + best_action(q, at, actions)] - q[at + batch.actions[sample]]
     forward(net, online, batch.observations, size, share)
 
     for sample in samples:
