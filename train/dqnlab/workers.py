@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import traceback
@@ -51,18 +52,18 @@ def _serve(pipe: Connection) -> None:
     parent = os.getppid()
 
     def send(kind: str, content: Any) -> None:
-        if os.getppid() == parent:
+        with suppress(ConnectionError):  # the parent has hung up, but the job may still have things to save
             pipe.send((kind, content))
 
     link = Link(lambda *bar: send("progress", bar), lambda: bool(terminated) or os.getppid() != parent)
-    while not link.stopping():
-        try:
-            send("done", pipe.recv()(link))
-        except (KeyboardInterrupt, EOFError, BrokenPipeError):
-            break
-        except Exception as error:
-            expected = is_bad_input(error) or isinstance(error, OSError)
-            send("failed", error if expected else RuntimeError(traceback.format_exc()))
+    with suppress(EOFError, OSError, KeyboardInterrupt):  # the parent has hung up, or the job has stopped
+        while not link.stopping():
+            message = pipe.recv_bytes()
+            try:
+                send("done", pickle.loads(message)(link))
+            except Exception as error:
+                expected = is_bad_input(error) or isinstance(error, OSError)
+                send("failed", error if expected else RuntimeError(traceback.format_exc()))
     os._exit(0)  # all is written, and torch is slow to unload
 
 
@@ -99,7 +100,7 @@ class Pool:
             for pipe in ready:
                 try:
                     kind, content = pipe.recv()
-                except (EOFError, ConnectionError):
+                except (EOFError, OSError):
                     deaths[number := busy.pop(pipe)] += 1
                     if deaths[number] == _MOST_DEATHS:
                         raise InputError("worker processes keep dying; is memory short?") from None
@@ -119,14 +120,16 @@ class Pool:
         return self
 
     def __exit__(self, *_: Any) -> None:
-        for pipe, process in self._processes.items():
-            if pipe in self._idle:
+        try:
+            for pipe, process in self._processes.items():
+                if pipe in self._idle:
+                    process.kill()
+                else:
+                    process.terminate()  # in a job, it stops at a safe point and saves
+                pipe.close()  # which ends one that has just finished its job and waits for the next
+            for process in self._processes.values():
+                process.join()
+        finally:  # another Ctrl-C does not wait for a job that never reaches a safe point
+            for process in self._processes.values():
                 process.kill()
-            else:
-                process.terminate()  # it stops at a safe point, and saves
-        for pipe, process in self._processes.items():
-            with suppress(EOFError, ConnectionError):
-                while pipe not in self._idle and pipe.recv()[0] == "progress":
-                    pass
-            pipe.close()
-            process.join()
+                process.join()
