@@ -10,6 +10,7 @@ from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.utils import polyak_update
 
 import dqnlab
+from dqnlab.learner.pace import Pace
 from support import Counter, Match
 
 MIRROR = {"signs": [-1, -1, -1, -1], "actions": [1, 0]}
@@ -98,7 +99,9 @@ def test_back_ends_agree_on_other_observations(as_dict):
 
 
 @pytest.mark.parametrize(("widths", "batch"), [([256, 256], 128), ([300, 70, 131], 203)])
-def test_threads_change_no_bit(widths, batch):
+def test_threads_change_no_bit(widths, batch, monkeypatch):
+    monkeypatch.setattr(Pace, "note", lambda pace, _: setattr(pace, "threaded", not pace.threaded))
+
     def weights(threads):
         torch.set_num_threads(threads)
         model = filled(policy_kwargs={"net_arch": widths})

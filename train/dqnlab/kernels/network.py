@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dqnlab.kernels.batch import Batch
 from dqnlab.kernels.products import Place, Scratch, multiply
 from dqnlab_envs.jit import inner, kernel
 
@@ -101,6 +102,13 @@ def forward(net: Network, row: int, observations: np.ndarray, size: int, share: 
         for sample in range(count if net.tanh and layer < last else 0):
             _tanh(out[0][out[1] + sample * stride :][:outputs])
         values = out
+
+
+def split_rows(net: Network, batch: Batch) -> int:
+    """The rows of `spare` that `_split_second_layer` needs, or 0 where it would not pay."""
+    features, narrowest = int(net.layers[0, INPUTS]), min(net.layers[:2, OUTPUTS])
+    pays = not net.tanh and max(128, 16 * features) <= min(narrowest, 2 * len(batch.actions))
+    return 4 + 2 * features + len(batch.observations) if pays else 0
 
 
 @inner(inline="always")

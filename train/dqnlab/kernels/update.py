@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import prange
 
-from dqnlab.kernels.batch import Batch
+from dqnlab.kernels.batch import Batch, aligned_zeros, padded
 from dqnlab.kernels.network import (
     BIASES,
     GRADIENT,
@@ -22,9 +22,10 @@ from dqnlab.kernels.network import (
     best_action,
     dot,
     forward,
+    split_rows,
 )
 from dqnlab.kernels.products import Scratch, multiply, transpose
-from dqnlab.kernels.simd import LANES, SQUARE
+from dqnlab.kernels.simd import DEPTH, LANES, SQUARE, WIDTH
 from dqnlab_envs.jit import inner, kernel
 
 NEXT_BEST, NEXT_VALUE, GAP, LOSS, SQUARES, ONES, NOTE_ROWS = range(7)
@@ -46,6 +47,28 @@ class Workspace(NamedTuple):
     blocks: np.ndarray  # per share: a Scratch's
     masks: np.ndarray
     notes: np.ndarray
+
+
+def workspace(net: Network, batch: Batch, shares: int) -> Workspace:
+    """Room for an update in so many shares, or in fewer."""
+    samples, depth = len(batch.observations), len(net.layers)
+    stride, unit_stride = padded(int(net.layers[:, :WEIGHTS].max())) | 16, samples | 16  # off the cache's own strides
+    units, split = int(net.layers[:, OUTPUTS].max()) + 2 * SQUARE, split_rows(net, batch)
+    notes = aligned_zeros(NOTE_ROWS, samples)
+    notes[ONES] = 1
+    return Workspace(
+        shares,
+        stride,
+        unit_stride,
+        split > 0,
+        aligned_zeros(depth, samples * stride),
+        aligned_zeros(depth, samples * stride),
+        aligned_zeros(shares, units * unit_stride),
+        aligned_zeros(shares, max(units, split) * stride),
+        aligned_zeros(shares, DEPTH * WIDTH),
+        np.zeros((shares, max(samples, units) + 16), np.int64),
+        notes,
+    )
 
 
 class Rule(NamedTuple):

@@ -1,5 +1,6 @@
 """The compiled back end: SB3's parameters and Adam state become views of the kernels' arrays."""
 
+import time
 from functools import cached_property
 from typing import Any
 
@@ -13,9 +14,10 @@ from torch import nn
 from dqnlab.kernels import network, update
 from dqnlab.kernels.batch import Batch, aligned_zeros, padded
 from dqnlab.kernels.network import MEAN, ONLINE, TARGET, VARIANCE, Network
-from dqnlab.kernels.simd import DEPTH, SQUARE, WIDTH
+from dqnlab.kernels.simd import SQUARE
 from dqnlab.learner.adam import is_plain_adam, moments
 from dqnlab.learner.encoding import encode, is_flattenable, is_vector
+from dqnlab.learner.pace import Pace
 from dqnlab.learner.replay import Sample
 from dqnlab_envs.jit import Kernel, entry
 
@@ -47,21 +49,21 @@ class CompiledBackend:
     def __init__(self, policy: DQNPolicy) -> None:
         self.policy = policy
         self._encoded = is_vector(policy.observation_space)
-        layers, self.size = [], 0
+        layers, size = [], 0
         for linear in (module for module in policy.q_net.q_net if isinstance(module, nn.Linear)):
-            biases = self.size + padded(linear.weight.numel())
-            layers.append((linear.in_features, linear.out_features, self.size, biases))
-            self.size = biases + padded(linear.out_features)
-        self.features, self._widest = layers[0][0], max(max(layer[:2]) for layer in layers)
+            biases = size + padded(linear.weight.numel())
+            layers.append((linear.in_features, linear.out_features, size, biases))
+            size = biases + padded(linear.out_features)
+        self.features, widest = layers[0][0], max(max(layer[:2]) for layer in layers)
         self.net = Network(
             np.array(layers, np.int64),
             # Rows that are a whole number of pages apart would evict each other from the cache.
-            aligned_zeros(network.PARAMETER_ROWS, (self.size + SQUARE * padded(self._widest)) | 16),
-            self.size,
+            aligned_zeros(network.PARAMETER_ROWS, (size + SQUARE * padded(widest)) | 16),
+            size,
             np.zeros(2 * len(layers), np.float32),
             any(isinstance(module, nn.Tanh) for module in policy.q_net.q_net),
         )
-        self._scratch = aligned_zeros(2, self._widest)
+        self._scratch = aligned_zeros(2, widest)
         self._act = entry(network.act, self.net, self._scratch, self._scratch, np.zeros(1, np.int64))
         self._batch: Batch | None = None
         self._bind()
@@ -109,34 +111,18 @@ class CompiledBackend:
         numbers = (*loss_rule, group["lr"], *group["betas"], group["eps"])
         if batch is not self._batch:
             self._prepare(batch)
-        return self._update(self.net, self._work, batch, numbers)
+        if self._work.shares == 1:
+            return self._update(self.net, self._work, batch, numbers)
+        work, began = self._work if self._pace.threaded else self._work._replace(shares=1), time.perf_counter()
+        numba.set_num_threads(work.shares)
+        loss = self._update(self.net, work, batch, numbers)
+        self._pace.note(time.perf_counter() - began)
+        return loss
 
     def _prepare(self, batch: Batch) -> None:
-        samples, depth = len(batch.observations), len(self.net.layers)
         most = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS, len(batch.actions) // _LEAST_SHARE)
-        threads = max(1, most) if self.size * samples >= _WORTH_THREADS else 1
-        width = padded(self._widest)
-        stride, unit_stride = width | 16, samples | 16  # off the cache's own strides
-        units = -(-max(self.net.layers[:, network.OUTPUTS]) // threads) + 2 * SQUARE
-        narrowest = min(self.net.layers[:2, network.OUTPUTS])
-        splits = bool(not self.net.tanh and max(128, 16 * self.features) <= min(narrowest, 2 * len(batch.actions)))
-        self._batch = batch
-        self._work = update.Workspace(
-            threads,
-            stride,
-            unit_stride,
-            splits,
-            aligned_zeros(depth, samples * stride),
-            aligned_zeros(depth, samples * stride),
-            aligned_zeros(threads, units * unit_stride),
-            aligned_zeros(threads, max(units, splits * (samples + 2 * self.features + 4)) * stride),
-            aligned_zeros(threads, DEPTH * WIDTH),
-            np.zeros((threads, max(samples, units) + 16), np.int64),
-            aligned_zeros(update.NOTE_ROWS, samples),
-        )
-        self._work.notes[update.ONES] = 1
-        if threads > 1:
-            numba.set_num_threads(threads)
+        threads = max(1, most) if self.net.size * len(batch.observations) >= _WORTH_THREADS else 1
+        self._batch, self._work, self._pace = batch, update.workspace(self.net, batch, threads), Pace()
         step = update.update_in_threads if threads > 1 else update.update
         self._update = entry(step, self.net, self._work, batch, (True, True, *[0.0] * 6))
 

@@ -288,7 +288,7 @@ class DQN(stable_baselines3.DQN):
         if type(observation) is np.ndarray and is_vector(space) and observation.shape[-1:] == space.shape:
             rows = observation.reshape(-1, observation.shape[-1])
             engine = self.engine if observation.ndim <= 2 and len(rows) <= _MOST_COMPILED_ROWS else None
-            if isinstance(engine, CompiledBackend) and (len(rows) - 1) * engine.size <= _MOST_COMPILED_PRODUCTS:
+            if isinstance(engine, CompiledBackend) and (len(rows) - 1) * engine.net.size <= _MOST_COMPILED_PRODUCTS:
                 actions = np.empty(len(rows), np.int64)
                 actions.fill(-1)
                 engine.fill_greedy(rows, actions)
