@@ -11,14 +11,18 @@ from pathlib import Path
 import optuna
 import optuna_dashboard
 import pytest
+from optuna.distributions import FloatDistribution
 from optuna.trial import TrialState
 from studies import TINY, finished, running, trials_in
 
 import dqnlab
 from dqnlab.config import resolve
-from dqnlab_tune import finals, formats, report, space
+from dqnlab.workers import Link, linked
+from dqnlab_tune import best_run, finals, formats, report, space
 from dqnlab_tune.objective import Outcome
 from dqnlab_tune.plan import make_plan
+from dqnlab_tune.storage import Database
+from dqnlab_tune.trials import Order, join
 from support import FIXTURES, launch, wait_until
 
 
@@ -75,6 +79,48 @@ def test_a_stored_maze_study_keeps_its_start_and_its_best_run(tune, version):
     assert tune(*words, "--trials", 2).code == 0
     assert trials_in() == before and Path("study/best-run/notes.txt").exists()
     assert resolve({}, "study/best.toml").short_returns == {1: 0, 2: 2}[version]
+
+
+def test_a_wrong_guess_at_the_winner_is_replaced_and_replaces_nothing():
+    plan = make_plan(resolve({"env": "CartPole-v1", "steps": 300, "pictures": False}), None, False, None, True)
+    (folder := Path("study")).mkdir()
+    with linked(quiet=True) as link:
+        best_run.anticipate(plan, folder, {"tau": 0.25}, link)
+        assert resolve({}, "study/best-run/config.toml").tau == 0.25 and not Path("study/best.zip").exists()
+        score = best_run.save(plan, folder, {"tau": 0.5}, link)
+        best_run.anticipate(plan, folder, {"tau": 0.25}, link)
+        assert resolve({}, "study/best-run/config.toml").tau == resolve({}, "study/best.toml").tau == 0.5
+        assert best_run.save(plan, folder, {"tau": 0.5}, link) == score == f"best.zip: {dqnlab.evaluate('study')}."
+
+
+def test_a_guess_at_the_winner_waits_for_most_seeds_and_stops_once_it_is_wrong():
+    plan = make_plan(resolve({"env": "maze"}), None, False, None, False)
+    study, _ = join(order := Order(Database(Path("study.db")), "dqnlab", plan, 1, False))
+    rival = optuna.create_trial(value=1, params={"tau": 1}, distributions={"tau": FloatDistribution(0, 1)})
+    guesses = []
+
+    def finish(seed, start, theirs):
+        for name, steps in (("start", start), (rival.number, theirs)):
+            study.set_user_attr(f"final {name} {seed}", Outcome(steps, 1, False, steps))
+
+    def job(params, link):
+        guesses.append((params, link.stopping()))
+        finish(2, 100, 900)
+        wait_until(link.stopping, 10)
+
+    for seed in range(2):
+        assert not guesses
+        finish(seed, 100, 90)
+        finals.with_likely_winner(order, [None, rival], 3, job, Link(print, bool))
+    assert guesses == [({"tau": 1}, False)]
+
+
+def test_a_run_that_the_study_did_not_make_is_never_replaced():
+    plan = make_plan(resolve({"env": "CartPole-v1", "steps": 300, "pictures": False}), None, False, None, True)
+    shutil.copytree(FIXTURES / "run-1", "study/best-run")
+    for tau in (0.25, 0.5):
+        with linked(quiet=True) as link, pytest.raises(ValueError, match="already holds a run"):
+            best_run.save(plan, Path("study"), {"tau": tau}, link)
 
 
 def test_each_preset_of_format_1_can_be_had_again():

@@ -1,7 +1,10 @@
 """The best trials and the start, trained again on fresh seeds. The results are kept in the study."""
 
 import random
-from functools import partial
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache, partial
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -10,9 +13,13 @@ from optuna.trial import FrozenTrial, TrialState
 
 from dqnlab import intervals
 from dqnlab.errors import InputError
+from dqnlab.interrupts import Interrupted
 from dqnlab.workers import Job, Link, Pool
 from dqnlab_tune.objective import Outcome, measure
 from dqnlab_tune.trials import Order, join
+
+Leaders = list[FrozenTrial | None]  # None is the start
+WithParams = Callable[[dict[str, Any], Link], None]
 
 
 class Finalist(NamedTuple):
@@ -57,23 +64,45 @@ def _retrain(order: Order, trial: FrozenTrial | None, seed: int, keys: set[str],
         link.report("finalists", len(study.user_attrs.keys() & keys), len(keys), "on fresh seeds")
 
 
-def missing_runs(order: Order, study: optuna.Study, leaders: list[FrozenTrial | None], seeds: int) -> list[Job]:
+def missing_runs(order: Order, study: optuna.Study, leaders: Leaders, seeds: int) -> list[Job]:
     runs = {_key(trial, seed): (trial, seed) for trial in leaders for seed in range(seeds)}
     jobs: list[Job] = [partial(_retrain, order, *runs[key], set(runs)) for key in runs.keys() - study.user_attrs.keys()]
     random.Random().shuffle(jobs)  # so that hosts seldom train the same one at once
     return jobs
 
 
-def hold(order: Order, study: optuna.Study, pool: Pool, count: int, seeds: int) -> Verdict:
-    sign = -1 if order.plan.minimizes else 1
+def _so_far(study: optuna.Study, leaders: Leaders, seeds: int) -> list[Finalist]:
+    """On the seeds that all of them have finished."""
+    stored = study.user_attrs
+    shared = [seed for seed in range(seeds) if all(_key(trial, seed) in stored for trial in leaders)]
+    return [Finalist(trial, [Outcome(*stored[_key(trial, seed)]) for seed in shared]) for trial in leaders]
+
+
+def with_likely_winner(order: Order, leaders: Leaders, seeds: int, job: WithParams, link: Link) -> None:
+    """Once most seeds are in, do `job` with the leader's settings, for as long as it leads."""
+
+    @lru_cache(1)  # one query each second
+    def leading(_second: int) -> dict[str, Any] | None:
+        finalists = _so_far(study, leaders, seeds)
+        return rank(finalists, order.plan.sign).finalists[0].params if 2 * len(finalists[0].outcomes) > seeds else None
+
+    with order.database.explained(), suppress(Interrupted):
+        study, _ = join(order)
+        if (guess := leading(int(time.monotonic()))) is not None:
+            job(guess, link._replace(stopping=lambda: link.stopping() or leading(int(time.monotonic())) != guess))
+
+
+def hold(order: Order, study: optuna.Study, pool: Pool, count: int, seeds: int, anticipate: WithParams) -> Verdict:
+    """The first worker with no finalist left to train calls `anticipate` with the likely winner."""
+    sign = order.plan.sign
     complete = study.get_trials(states=[TrialState.COMPLETE])
     if all(trial.user_attrs["diverged"] for trial in complete):
         raise InputError("every trial diverged (its loss became NaN or infinite); try a lower --learning-rate")
     sound = [trial for trial in complete if not (trial.user_attrs["start"] or trial.user_attrs["diverged"])]
     leaders = [None, *sorted(sound, key=lambda trial: (-sign * trial.values[0], trial.number))[:count]]
-    pool.run(missing_runs(order, study, leaders, seeds))
-    stored = study.user_attrs
-    return rank([Finalist(trial, [Outcome(*stored[_key(trial, s)]) for s in range(seeds)]) for trial in leaders], sign)
+    head_start = partial(with_likely_winner, order, leaders, seeds, anticipate)
+    pool.run([*missing_runs(order, study, leaders, seeds), head_start])
+    return rank(_so_far(study, leaders, seeds), sign)
 
 
 def rank(finalists: list[Finalist], sign: int) -> Verdict:

@@ -36,6 +36,10 @@ class Plan:
     def minimizes(self) -> bool:
         return self.objective == "steps"
 
+    @property
+    def sign(self) -> int:
+        return -1 if self.minimizes else 1
+
     def settings(self, params: Mapping[str, Any]) -> Settings:
         return replace(self.start, **coerce_all(params))
 

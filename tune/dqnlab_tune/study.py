@@ -1,21 +1,18 @@
 """A whole study: trials, finalists, the winner's zip and the report."""
 
 import shlex
-import shutil
 from argparse import Namespace
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from filelock import FileLock
 from optuna.trial import FrozenTrial
 
-from dqnlab import folders, run
-from dqnlab.files import replacing, write_text
+from dqnlab import folders
+from dqnlab.files import write_text
 from dqnlab.presets import short_name
 from dqnlab.settings import Settings
 from dqnlab.workers import Link, Pool
-from dqnlab_tune import finals, formats, pictures, report, trials
+from dqnlab_tune import best_run, finals, formats, pictures, report, trials
 from dqnlab_tune.plan import Plan, make_plan
 from dqnlab_tune.storage import Database
 
@@ -42,13 +39,13 @@ def tune(start: Settings, options: Namespace, pool: Pool) -> str:
         searches = [partial(trials.work, order, waits=False)] * pool.size
         pool.run([*searches, *finals.missing_runs(order, study, [None], options.final_seeds)])
         pool.map(trials.work, [order] * pool.size)
-        verdict = finals.hold(order, study, pool, options.finalists, options.final_seeds)
-        with FileLock(folder / ".lock"):
+        anticipate = partial(best_run.anticipate, plan, folder)
+        verdict = finals.hold(order, study, pool, options.finalists, options.final_seeds, anticipate)
+        with best_run.lock(folder):
             stored = study.trials  # each read is a query and a deep copy
             text = report.summary(plan, stored, verdict)
-            score, _ = pool.run(
-                [partial(_save_best, plan, verdict, folder), partial(_save_trials, plan, stored, folder)]
-            )
+            save_best = partial(best_run.save, plan, folder, verdict.finalists[0].params)
+            score, _ = pool.run([save_best, partial(_save_trials, plan, stored, folder)])
             shown = "\n".join(f"![{picture}]({picture}.png)" for picture in ("history", "importance", "slices"))
             write_text(folder / "report.md", f"# Study of {usual}\n\n{text}\n\n{score}\n\n{shown}\n")
     command = f"dqnlab train {shlex.quote(short_name(start.env))} --config {shlex.quote(str(folder / 'best.toml'))}"
@@ -59,29 +56,3 @@ def _save_trials(plan: Plan, stored: list[FrozenTrial], folder: Path, _: Link) -
     report.write_csv(plan, stored, folder / "trials.csv")
     report.write_hparams(plan, stored, folder / "tensorboard")
     pictures.draw_study(plan, stored, folder)
-
-
-def _save_best(plan: Plan, verdict: finals.Verdict, folder: Path, link: Link) -> str:
-    """The winner is trained once more here, so no zip has to travel between hosts."""
-    best = plan.settings(verdict.finalists[0].params)
-    if plan.trial_steps < best.steps and not plan.minimizes:
-        best = replace(best, steps=plan.trial_steps)
-    kept, mark, fingerprint = folder / "best-run", folder / ".best-run", formats.fingerprint(best)
-    if not (mark.is_file() and mark.read_text("utf-8") == fingerprint and (kept / folders.CONFIG).exists()):
-        if mark.is_file():
-            shutil.rmtree(kept, ignore_errors=True)
-        write_text(mark, fingerprint)
-        result = run.start(best, kept, link)
-    else:
-        result = run.go_on((kept, {}), link)
-    copies = {
-        folders.MODEL: "best.zip",
-        folders.CONFIG: "best.toml",
-        folders.MAZE: folders.MAZE,
-        folders.INIT: folders.INIT,
-    }
-    for name, copy in copies.items():
-        if (kept / name).exists():
-            with replacing(folder / copy) as file:
-                file.write((kept / name).read_bytes())
-    return f"best.zip: {result.evaluation}."
