@@ -9,7 +9,7 @@ import pytest
 
 from dqnlab import progress
 from dqnlab.errors import InputError
-from dqnlab.workers import Link, Pool
+from dqnlab.workers import Link, Pool, linked
 from support import wait_until
 
 
@@ -50,7 +50,7 @@ def test_a_stop_just_as_a_job_finishes_ends_the_pool():
 
 
 def stick(parent, link):
-    Path("began").touch()
+    os.kill(parent, signal.SIGINT)
     wait_until(link.stopping)
     time.sleep(0.3)
     os.kill(parent, signal.SIGINT)
@@ -58,7 +58,7 @@ def stick(parent, link):
 
 
 def test_another_ctrl_c_ends_a_job_that_is_stuck():
-    with pytest.raises(KeyboardInterrupt), Pool(1, Link(progress.silent, Path("began").exists)) as pool:
+    with pytest.raises(KeyboardInterrupt), linked(quiet=True) as link, Pool(1, link) as pool:
         pool.run([partial(stick, os.getpid())])
     assert not multiprocessing.active_children()
 

@@ -174,7 +174,9 @@ def test_a_winner_must_be_clear_of_the_noise(theirs, better):
     trial = optuna.create_trial(value=1, user_attrs={"start": False, "diverged": False})
     rows = [(None, [100, 101, 102]), (trial, theirs)]
     verdict = finals.rank([finals.Finalist(one, [Outcome(v, 1, False, v) for v in values]) for one, values in rows], -1)
-    assert ("No better than the defaults" in report.summary(plan, [trial], verdict)) != better
+    text = report.summary(plan, [trial], verdict)
+    assert ("No better than the defaults" in text) != better
+    assert "-" not in next(line for line in text.splitlines() if "95% interval" in line)  # steps are never negative
 
 
 @pytest.mark.parametrize(

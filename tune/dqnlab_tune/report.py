@@ -23,9 +23,14 @@ def summary(plan: Plan, trials: list[FrozenTrial], verdict: Verdict) -> str:
     diverged = sum(trial.user_attrs.get("diverged", False) for trial in trials)
     form, label = ",.0f" if plan.minimizes else ",.4g", LABELS[plan.objective]
     finalists, winner = verdict.finalists, verdict.finalists[0]
+
+    def interval(values: list[float]) -> str:
+        _, low, high = intervals.mean(values)
+        return f"{max(low, 0) if plan.objective == 'steps' else low:{form}} to {high:{form}}"
+
     rows = [
         [f"{label}, fresh seeds", *(f"{fmean(one.values):{form}}" for one in finalists)],
-        ["95% interval", *("{1:{0}} to {2:{0}}".format(form, *intervals.mean(one.values)[1:]) for one in finalists)],
+        ["95% interval", *(interval(one.values) for one in finalists)],
         ["runs solved", *(f"{fmean(outcome.solved for outcome in one.outcomes):.0%}" for one in finalists)],
         ["value in the search", *(f"{one.trial.value:{form}}" if one.trial else "" for one in finalists)],
     ]
