@@ -2,6 +2,8 @@
 
 import argparse
 import os
+import subprocess
+import sys
 from functools import partial
 from importlib.util import find_spec
 from statistics import median
@@ -89,13 +91,19 @@ def learning(device: str) -> None:
 def second_core() -> None:
     def timer(width: int, threads: int) -> Any:
         torch.set_num_threads(threads)
-        return partial(update_timer(dqnlab.DQN, width, 128), 200)
+        return partial(update_timer(dqnlab.DQN, width, 128), 100_000_000 // width**2)
 
     rows = []
     for width in (256, 512):
-        one, two = in_turn([timer(width, 1), timer(width, 2)])
-        rows.append([f"{width} × {width}", ratio(one, two, None)])
-    show(["gradient step", "two threads × one"], rows)
+        timers = [timer(width, 1), timer(width, 2)]
+        one, two = in_turn(timers)
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as rival:
+            try:
+                crowded = in_turn(timers)
+            finally:
+                rival.kill()
+        rows.append([f"{width} × {width}", ratio(one, two, None), ratio(crowded[0], crowded[1], None)])
+    show(["gradient step", "two threads × one", "beside a busy process"], rows)
 
 
 def pin(cpus: list[int]) -> None:

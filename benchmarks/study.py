@@ -1,5 +1,6 @@
 """Studies: their time, how they scale with workers, their memory, and whether tuning helps."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -37,11 +38,20 @@ def workers() -> None:
         # With one choice and no pruning, both studies do the same work.
         (space := Path(folder, "space.toml")).write_text("gamma = [0.995]")
         words = "lander", "--trials", 50, "--space", space, "--no-pruning"
-        one, two = (tuned(*words, "--workers", count)[0] for count in (1, 2))
-    print(target(f"one worker {one:.0f} s, two {two:.0f} s: {one / two:.2f}×, at least 1.8", one / two >= 1.8))
+        before, one, after = (_timed_with(count, words) for count in (2, 1, 2))  # in this order, against drift
+    ratio = 2 * one / (before + after)
+    print(target(f"two workers give {ratio:.2f}× one, at least 1.8", ratio >= 1.8))
     rounds = [[max(across_cores(_learning_seconds, range(count))) for count in (1, 2)] for _ in range(5)]
     ceiling = spread([2 * alone / together for alone, together in rounds], ".2f")
     print(f"the machine's own gain, from two runs that share nothing: {ceiling}×")
+
+
+def _timed_with(count: int, words: tuple[Any, ...]) -> float:
+    used = os.times()
+    elapsed = tuned(*words, "--workers", count)[0]
+    busy = sum(os.times()[2:4]) - sum(used[2:4])
+    print(f"--workers {count}: {elapsed:.0f} s, with {busy / elapsed:.2f} cores busy", flush=True)
+    return elapsed
 
 
 def _learning_seconds(_: int, __: Link) -> float:
