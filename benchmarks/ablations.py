@@ -5,7 +5,7 @@ from math import exp, log
 from statistics import fmean, stdev
 from typing import Any
 
-from common import SHARED_MAZES, across_cores, chosen_parts, show
+from common import SHARED_MAZES, across_cores, chosen_parts, run_once, show
 from dqnlab.config import resolve
 from dqnlab.episodes import greedy, play
 from dqnlab.session import Session
@@ -60,6 +60,23 @@ def maze() -> None:
     compare("grids", runs, aids, PRIORITIES)
 
 
+def long_ways() -> None:
+    """Mazes whose paths lead far away from the goal."""
+    seeds = range(FIRST + 100, FIRST + 140)
+    runs = [{"env": "maze", "maze": f"perfect:15:{seed}", "seed": seed, "steps": 300_000} for seed in seeds]
+    compare("perfect mazes", runs, "reward_shift")
+
+
+def navigator() -> None:
+    runs = [{"env": "maze", "preset": "navigator", "seed": seed} for seed in range(FIRST, FIRST + 4)]
+    rows = []
+    for aid in ("", "advantage", "mirror", "average_steps"):
+        results = across_cores(run_once, [run | ({aid: OFF[aid]} if aid else {}) for run in runs])
+        failures = [run["evaluation"]["successes"].count(False) for run in results]
+        rows.append([aid or "none", fmean(failures), ", ".join(map(str, failures))])
+    show(["aid turned off", "failures in 1,000 unseen corridors", "each seed"], rows)
+
+
 def _landers(count: int) -> list[dict[str, Any]]:
     return [{"env": "lander", "seed": seed, "steps": 40_000} for seed in range(FIRST, FIRST + count)]
 
@@ -73,5 +90,5 @@ def lesser() -> None:
 
 
 if __name__ == "__main__":
-    for part in chosen_parts(__doc__, maze, lander, lesser):
+    for part in chosen_parts(__doc__, maze, long_ways, navigator, lander, lesser):
         part()

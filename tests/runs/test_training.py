@@ -192,7 +192,8 @@ def test_wandering_starts_at_a_repeat_and_avoids_what_it_has_seen():
 
 @pytest.mark.parametrize(("env", "preset"), [("lander", "default"), ("maze", "navigator")])
 def test_a_zip_on_raw_observations_acts_as_the_learner_on_scaled_ones(env, preset):
-    session = trained(env=env, preset=preset, steps=1500, average_steps=0, eval_every=1500, screen_episodes=3)
+    short = {"steps": 1500, "average_steps": 0, "eval_every": 1500, "screen_episodes": 3}
+    session = trained(env=env, preset=preset, scale_inputs=True, **short)
     session.eval_env.observation_space.seed(0)
     raw = np.array([session.eval_env.observation_space.sample() for _ in range(200)])
     learned = session.learner.predict(np.array([session.envs[0]._seen(row) for row in raw]), deterministic=True)[0]

@@ -11,6 +11,7 @@ from dqnlab.settings import Settings
 STUDY_FORMAT = 2
 _FORMAT_1_PRESETS: dict[tuple[str, str], dict[str, Any]] = {  # where they differ from today's
     (MAZE_ID, "default"): {"patience": 5000, "gamma": 0.996, "hold_random": 10},
+    (MAZE_ID, "navigator"): {"hold_random": 10, "episode_cut": 120, "scale_inputs": True},
     (LANDER_ID, "best"): {
         **{"steps": 800_000, "envs": 1, "schedule_steps": 750_000, "train_freq": 2, "target_update_interval": 2},
         **{"buffer_size": 300_000, "exploration_final_eps": 0.02, "average_steps": 20_000, "eval_every": 40_000},
