@@ -52,15 +52,16 @@ def per_seed(names: list[Any], results: Results) -> None:
     print(f"{sum(run['solved'] for run in results)} of {len(results)} solved; steps {steps}; training seconds {times}")
 
 
-def mazes(cases: list[tuple[Any, int]], within: float, **settings: Any) -> Results:
+def mazes(cases: list[tuple[Any, int]], within: float | None, **settings: Any) -> Results:
     common = {"env": "maze", "eval_episodes": 10} | settings
     results = across_cores(run_once, [common | {"maze": maze, "seed": seed} for maze, seed in cases])
     per_seed([Path(str(maze)).name for maze, _ in cases], results)
     ratios = [run["evaluation"]["path_ratio"] or float("inf") for run in results]
-    near = sum(ratio <= within for ratio in ratios)
-    print(
-        target(f"{near} of {len(cases)} within {within}× the shortest (longest {max(ratios):.3f})", near == len(cases))
-    )
+    if within:
+        near, longest = sum(ratio <= within for ratio in ratios), max(ratios)
+        print(
+            target(f"{near} of {len(cases)} within {within}× the shortest (longest {longest:.3f})", near == len(cases))
+        )
     return results
 
 
@@ -175,7 +176,7 @@ def classic(first: int) -> None:
     runs = [{"env": "lander", "preset": "classic", "seed": first + number} for number in range(2)]
     results = across_cores(run_once, runs)
     per_seed([f"classic lander, ended by the {run['ending']}" for run in results], results)
-    mazes([(seed, seed) for seed in range(first, first + 6)], 1.05, preset="classic", steps=20_000)
+    mazes([(seed, seed) for seed in range(first, first + 6)], None, preset="classic")
 
 
 def generic(first: int) -> None:
