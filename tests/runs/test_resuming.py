@@ -21,7 +21,7 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and fo
     [
         {"env": "maze"},
         {"env": "maze", "envs": 4, "priority_exponent": 0.6, "buffer_size": 700},
-        {"env": "maze", "preset": "navigator", "hold_random": 10, "episode_cut": 120},
+        {"env": "maze", "preset": "navigator", "hold_random": 10, "episode_cut": 120, "scale_inputs": True},
         {"env": "lander"},
         {"env": "Match-v0", "env_kwargs": {"as_dict": True}},
     ],

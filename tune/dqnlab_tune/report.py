@@ -26,7 +26,7 @@ def summary(plan: Plan, trials: list[FrozenTrial], verdict: Verdict) -> str:
 
     def interval(values: list[float]) -> str:
         _, low, high = intervals.mean(values)
-        return f"{max(low, 0) if plan.objective == 'steps' else low:{form}} to {high:{form}}"
+        return f"{max(low, 0) if plan.minimizes else low:{form}} to {high:{form}}"
 
     rows = [
         [f"{label}, fresh seeds", *(f"{fmean(one.values):{form}}" for one in finalists)],
