@@ -25,7 +25,7 @@ from dqnlab_envs.files import MazeSource, load_maze
 from dqnlab_envs.generators import SEED_RANGES, corridor_maze
 from dqnlab_envs.jit import Kernel, entry
 from dqnlab_envs.maze import Maze, MazeError
-from dqnlab_envs.observations import layout
+from dqnlab_envs.observations import layout, mirror
 
 if TYPE_CHECKING:
     from dqnlab_envs.drawing import Window
@@ -83,6 +83,20 @@ class ContinuousMaze(gym.Env[np.ndarray, Any]):
     @property
     def position(self) -> tuple[float, float]:
         return self.state.item(X), self.state.item(Y)
+
+    def fingerprint(self) -> bytes | None:
+        """All that decides the rest of this episode, so that a greedy agent that meets it twice will loop for ever.
+
+        None where the state cannot repeat.
+        """
+        return self.state.tobytes()
+
+    def symmetry(self, actions: int) -> dict[str, list[int]] | None:
+        """How observations and the first `actions` discrete actions change when up and down are swapped.
+
+        Feature i of the image is `signs[i]` × feature `features[i]`. None if the observation has no such image.
+        """
+        return mirror(self.observation, len(self.vectors), actions)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

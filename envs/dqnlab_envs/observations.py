@@ -23,5 +23,15 @@ def layout(observation: str, rays: int) -> tuple[np.ndarray, Box]:
     return np.zeros((0, 2)), Box(0, 1, (2,))
 
 
+def mirror(observation: str, rays: int, actions: int) -> dict[str, list[int]] | None:
+    if observation != "sensors":
+        return None
+    return {
+        "features": [*range(FIRST_RAY), *(FIRST_RAY + -ray % rays for ray in range(rays))],
+        "signs": [1, -1, *[1, -1, 1] * KEPT_MOVES, *[1] * rays],
+        "actions": [0, 3, 2, 1, 7, 6, 5, 4][:actions],
+    }
+
+
 def _unit_vectors(angles: np.ndarray) -> np.ndarray:
     return np.stack([np.cos(angles), np.sin(angles)], axis=1).round(12)

@@ -144,3 +144,23 @@ def test_native_vector_maze_equals_separate_ones(name, observation):
         assert all(np.array_equal(a, b) for a, b in zip(ours[:4], theirs[:4], strict=True))
         endings += ours[2].sum(), ours[3].sum()
     assert endings.all()
+
+
+@pytest.mark.parametrize("observation", ["sensors"])
+def test_the_symmetry_describes_the_maze_turned_upside_down(observation):
+    maze = corridor_maze(5)
+    left, bottom, right, top = maze.free.T
+    turned = Maze(*((x, 1 - y) for x, y in (maze.start, maze.goal)), np.stack([left, 1 - top, right, 1 - bottom], 1))
+    env, image = (gym.make(IDS[1], maze=each, observation=observation, directions=8) for each in (maze, turned))
+    symmetry = env.unwrapped.symmetry(8)
+    env.reset(), image.reset()
+    for action in np.random.default_rng(0).integers(8, size=100):
+        expected = env.step(action)[0][symmetry["features"]] * symmetry["signs"]
+        assert image.step(symmetry["actions"][action])[0] == pytest.approx(expected, abs=1e-5)
+    assert ContinuousMaze().symmetry(4) is None
+
+
+def test_a_fingerprint_repeats_when_the_agent_is_back():
+    env = ContinuousMaze(ROOM)
+    prints = [env.fingerprint(), *((env.step((push, 0)), env.fingerprint())[1] for push in (1, -1))]
+    assert prints[0] == prints[2] != prints[1]
