@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from dqnlab import progress
-from dqnlab.errors import InputError
+from dqnlab.common.errors import InputError
 from dqnlab.workers import Link, Pool, linked
 from support import wait_until
 

@@ -4,14 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dqnlab.errors import InputError
+    from dqnlab.agent.dqn import DQN
+    from dqnlab.common.errors import InputError
     from dqnlab.evaluation import evaluate
-    from dqnlab.learner.dqn import DQN
     from dqnlab.run import resume, train
     from dqnlab.zips import load, make_env
 
 __all__ = ["DQN", "InputError", "evaluate", "load", "make_env", "resume", "train"]
-_HOMES = dict(zip(__all__, ["learner.dqn", "errors", "evaluation", "zips", "zips", "run", "run"], strict=True))
+_HOMES = dict(zip(__all__, ["agent.dqn", "common.errors", "evaluation", "zips", "zips", "run", "run"], strict=True))
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,7 @@
 import gymnasium as gym
 import numpy as np
 
-from dqnlab.errors import InputError
+from dqnlab.common.errors import InputError
 from dqnlab.presets import LANDER_ID
 from dqnlab.task import Task, maze_of
 from dqnlab_envs.dynamics import FIRST_RAY, KEPT_MOVES, STRIDE

@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
-from dqnlab.errors import InputError
-from dqnlab.files import PathLike, check_format
+from dqnlab.common.errors import InputError
+from dqnlab.common.files import PathLike, check_format
 
 ZIP_FORMAT = 1
 OUR_MEMBER = "dqnlab.json"

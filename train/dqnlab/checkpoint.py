@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from dqnlab.common.errors import InputError
+from dqnlab.common.files import check_format, replacing
 from dqnlab.config import RUN_FORMAT
-from dqnlab.errors import InputError
-from dqnlab.files import check_format, replacing
 
 _ARRAY = ":array:"
 

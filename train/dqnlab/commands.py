@@ -10,8 +10,8 @@ from typing import Any
 
 from dqnlab import compare, folders, groups, pictures, run, viewing, zips
 from dqnlab.archive import Archive
+from dqnlab.common.errors import InputError
 from dqnlab.episodes import Episode, greedy
-from dqnlab.errors import InputError
 from dqnlab.evaluation import evaluate
 from dqnlab.models import SB3_OPTIONS
 from dqnlab.task import Task

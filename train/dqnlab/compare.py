@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.lines import Line2D
 
 from dqnlab import figures, folders
-from dqnlab.errors import InputError
+from dqnlab.common.errors import InputError
 from dqnlab.intervals import interquartile_mean
 from dqnlab.judges import PATH_MEASURE
 from dqnlab.pictures import column

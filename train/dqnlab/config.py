@@ -8,8 +8,8 @@ from typing import Any
 
 import tomli_w
 
-from dqnlab.errors import InputError
-from dqnlab.files import PathLike, check_format
+from dqnlab.common.errors import InputError
+from dqnlab.common.files import PathLike, check_format
 from dqnlab.presets import MAZE_ID, env_id, preset, short_name
 from dqnlab.settings import Settings, coerce_all
 

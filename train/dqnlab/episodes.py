@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from dqnlab.learner.dqn import DQN
-from dqnlab.learner.encoding import for_each
+from dqnlab.agent.dqn import DQN
+from dqnlab.backends.encoding import for_each
 from dqnlab.task import maze_of
 from dqnlab.training_env import check_finite
 

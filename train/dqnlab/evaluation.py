@@ -7,8 +7,8 @@ from typing import Any
 
 from dqnlab import intervals
 from dqnlab.archive import Archive
+from dqnlab.common.files import PathLike
 from dqnlab.episodes import greedy, play
-from dqnlab.files import PathLike
 from dqnlab.seeds import FIRST_TEST_SEED
 from dqnlab.settings import to_number
 from dqnlab.task import maze_of, threshold

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 from PIL import Image
 
-from dqnlab.files import replacing
+from dqnlab.common.files import replacing
 
 BLUE, ORANGE, GREEN, GREY = "#1f63c6", "#e07b1a", "#2a9048", "#8a8f99"
 

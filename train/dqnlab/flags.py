@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn, get_origin
 
-from dqnlab.errors import InputError, is_bad_input, unknown
+from dqnlab.common.errors import InputError, is_bad_input, unknown
 from dqnlab.interrupts import Interrupted
 from dqnlab.presets import PRESETS, env_id, preset
 from dqnlab.settings import FIELDS, Settings, to_number

@@ -10,9 +10,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from dqnlab.common.errors import InputError
+from dqnlab.common.files import PathLike, check_format
 from dqnlab.config import RUN_FORMAT
-from dqnlab.errors import InputError
-from dqnlab.files import PathLike, check_format
 
 CONFIG, MODEL, RESULT, CHECKPOINT, EXPLORED = (
     "config.toml",

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from dqnlab.files import replacing
+from dqnlab.common.files import replacing
 
 _LAST_FRAME_MS = 1000
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dqnlab import folders, run
-from dqnlab.files import PathLike
+from dqnlab.common.files import PathLike
 from dqnlab.session import Session
 from dqnlab.settings import Settings, coerce
 from dqnlab.task import check_passable

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from dqnlab.common.errors import InputError
 from dqnlab.episodes import Policy, play
-from dqnlab.errors import InputError
 from dqnlab.seeds import validation_seed
 from dqnlab.settings import Settings
 from dqnlab.task import maze_of, threshold

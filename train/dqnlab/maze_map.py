@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from dqnlab import checkpoint
+from dqnlab.agent.dqn import DQN
 from dqnlab.episodes import greedy, play
-from dqnlab.learner.dqn import DQN
 from dqnlab.seeds import FIRST_TEST_SEED
 from dqnlab.session import Session
 from dqnlab.task import maze_of

@@ -13,8 +13,8 @@ from stable_baselines3.common.preprocessing import get_flattened_obs_dim
 from stable_baselines3.common.vec_env import VecEnv
 
 from dqnlab import schedules
-from dqnlab.errors import InputError
-from dqnlab.learner.dqn import DQN
+from dqnlab.agent.dqn import DQN
+from dqnlab.common.errors import InputError
 from dqnlab.settings import Settings
 
 ACTIVATIONS = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}

@@ -13,9 +13,9 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from PIL import Image
 
 from dqnlab import checkpoint, figures, folders, zips
+from dqnlab.agent.dqn import DQN
 from dqnlab.figures import BLUE, GREEN, GREY, ORANGE
 from dqnlab.gifs import save_gif
-from dqnlab.learner.dqn import DQN
 from dqnlab.maze_map import MazeMap, survey
 from dqnlab.presets import MAZE_ID, short_name
 from dqnlab.task import maze_of

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dqnlab.errors import unknown
+from dqnlab.common.errors import unknown
 
 MAZE_ID, LANDER_ID = "dqnlab_envs:DiscreteMaze-v0", "LunarLander-v3"
 _ALIASES = {"maze": MAZE_ID, "DiscreteMaze-v0": MAZE_ID, "lander": LANDER_ID, "LunarLander-v2": LANDER_ID}

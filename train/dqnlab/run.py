@@ -12,11 +12,11 @@ from typing import Any
 
 from dqnlab import checkpoint, folders, interrupts, pictures, zips
 from dqnlab.archive import locate
+from dqnlab.common.errors import InputError
+from dqnlab.common.files import PathLike, write_json, write_text
 from dqnlab.config import RUN_FORMAT, resolve, to_toml
 from dqnlab.curves import Curves
-from dqnlab.errors import InputError
 from dqnlab.evaluation import Evaluation, evaluate
-from dqnlab.files import PathLike, write_json, write_text
 from dqnlab.judges import Candidate
 from dqnlab.maze_map import Exploration
 from dqnlab.session import Session

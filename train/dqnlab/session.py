@@ -13,20 +13,17 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from dqnlab import models, schedules, zips
+from dqnlab.agent.dqn import DQN
 from dqnlab.aids import Scaling, mirror_of
+from dqnlab.backends.encoding import for_each
+from dqnlab.common.errors import InputError
 from dqnlab.episodes import Policy, greedy
-from dqnlab.errors import InputError
 from dqnlab.judges import Candidate, judge_for
-from dqnlab.learner.adam import moments
-from dqnlab.learner.dqn import DQN
-from dqnlab.learner.encoding import for_each
-from dqnlab.learner.replay import Replay
 from dqnlab.settings import Settings
 from dqnlab.task import Task
 from dqnlab.training_env import TrainingEnv
 
 _CHUNK = 100  # steps between the moments at which a run may average, evaluate, save or stop
-_COUNTERS = ("num_timesteps", "_episode_num", "_n_calls", "_n_updates", "_current_progress_remaining")
 
 
 class Session:
@@ -138,27 +135,9 @@ class Session:
     def _policy_of(self, weights: np.ndarray) -> Policy:
         return greedy(self.actor(weights))
 
-    def _tensors(self) -> list[Any]:
-        learner = self.learner
-        adam = [moments(learner.policy.optimizer, parameter) for parameter in learner.q_net.parameters()]
-        return [*learner.policy.parameters(), *(state[key] for state in adam for key in sorted(state))]
-
-    def _streams(self) -> list[np.ndarray]:
-        return [self.learner.explorer.stream, self.learner.explorer.holds, self._replay.steps.stream]
-
-    @property
-    def _replay(self) -> Replay:
-        assert isinstance(self.learner.replay, Replay)
-        return self.learner.replay
-
     def state(self) -> dict[str, Any]:
         """All that `restore` needs, as JSON values and arrays."""
-        return {
-            "counters": {name: getattr(self.learner, name) for name in (*_COUNTERS, "exploration_rate")},
-            "tensors": [tensor.numpy(force=True) for tensor in self._tensors()],
-            "streams": self._streams(),
-            "observations": self.learner._last_obs,
-            "replay": self._replay.state(),
+        return self.learner.state_dict() | {
             "envs": [env.state() for env in self.envs],
             "judge": self.judge.state(),
             "returns": np.array(self.returns),
@@ -170,17 +149,12 @@ class Session:
     def restore(self, state: Mapping[str, Any]) -> bool:
         """Returns False if the open episodes could not be played again, and so were closed."""
         learner = self.learner
-        vars(learner).update({name: state["counters"][name] for name in (*_COUNTERS, "exploration_rate")})
+        learner.load_state_dict(state)
         vars(self).update({name: state["own"][name] for name in ("history", "diverged", "seconds")})
-        for tensor, saved in zip(self._tensors(), state["tensors"], strict=True):
-            tensor.data.copy_(tensor.new_tensor(saved))
-        for stream, saved in zip(self._streams(), state["streams"], strict=True):
-            stream[:] = saved
-        self._replay.restore(state["replay"])
         self.judge.restore(state["judge"])
         self.returns[:] = state["returns"].tolist()
         self._weights, self._next_evaluation = state["weights"], state["next_evaluation"]
-        learner._last_obs = last = state["observations"]
+        last = state["observations"]
         exact = True
         for number, (env, saved) in enumerate(zip(self.envs, state["envs"], strict=True)):
             exact &= _same(env.restore(saved), for_each(last, lambda rows, number=number: rows[number]))

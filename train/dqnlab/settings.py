@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import Any, get_args, get_origin
 
-from dqnlab.errors import InputError, unknown
+from dqnlab.common.errors import InputError, unknown
 
 _TINY = 1e-12  # stands for "above 0"
 

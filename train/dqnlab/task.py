@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from dqnlab.errors import InputError
+from dqnlab.common.errors import InputError
 from dqnlab.presets import LANDER_ID, MAZE_ID, env_id, short_name
 from dqnlab_envs import ContinuousMaze, MazeError, load_maze, shortest_path_length
 

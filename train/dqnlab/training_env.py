@@ -11,7 +11,7 @@ import numpy as np
 
 from dqnlab import schedules
 from dqnlab.aids import Scaling
-from dqnlab.errors import InputError
+from dqnlab.common.errors import InputError
 from dqnlab.seeds import training_seed
 from dqnlab.settings import Settings
 from dqnlab.task import maze_of

@@ -11,8 +11,8 @@ from typing import Any
 import gymnasium as gym
 from PIL import Image
 
+from dqnlab.common.errors import InputError
 from dqnlab.episodes import Episode, Policy, play
-from dqnlab.errors import InputError
 from dqnlab.gifs import save_gif
 from dqnlab.presets import LANDER_ID, MAZE_ID
 from dqnlab.task import Task

@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple
 
 from dqnlab import interrupts, progress
-from dqnlab.errors import InputError, is_bad_input
+from dqnlab.common.errors import InputError, is_bad_input
 from dqnlab.flags import importing
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from dqnlab.errors import InputError
+from dqnlab.common.errors import InputError
 
 _MOST_FEATURES = 10**7
 _NUMBERS = r"\[[^()]*?\]|[^\s,()\[\]]+"

@@ -13,11 +13,11 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 
+from dqnlab.agent.dqn import DQN
 from dqnlab.archive import OUR_MEMBER, ZIP_FORMAT, Archive
+from dqnlab.common.errors import InputError
+from dqnlab.common.files import PathLike, replacing
 from dqnlab.config import read_toml
-from dqnlab.errors import InputError
-from dqnlab.files import PathLike, replacing
-from dqnlab.learner.dqn import DQN
 from dqnlab.models import OUR_OPTIONS, SB3_OPTIONS, blank
 from dqnlab.presets import env_id
 from dqnlab.task import Task

@@ -10,8 +10,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from dqnlab import folders, run
+from dqnlab.common.files import replacing, write_text
 from dqnlab.evaluation import Evaluation
-from dqnlab.files import replacing, write_text
 from dqnlab.workers import Link
 from dqnlab_tune.formats import fingerprint
 from dqnlab_tune.plan import Plan

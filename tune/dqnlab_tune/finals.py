@@ -12,7 +12,7 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from dqnlab import intervals
-from dqnlab.errors import InputError
+from dqnlab.common.errors import InputError
 from dqnlab.interrupts import Interrupted
 from dqnlab.workers import Job, Link, Pool
 from dqnlab_tune.objective import Outcome, measure

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from dqnlab.archive import locate
-from dqnlab.errors import InputError
+from dqnlab.common.errors import InputError
 from dqnlab.presets import LANDER_ID, MAZE_ID, env_id
 from dqnlab.session import Session
 from dqnlab.settings import Settings, coerce_all

@@ -9,7 +9,7 @@ from optuna.trial import FrozenTrial, TrialState
 from torch.utils.tensorboard import SummaryWriter
 
 from dqnlab import intervals
-from dqnlab.files import write_text
+from dqnlab.common.files import write_text
 from dqnlab.progress import table
 from dqnlab_tune.finals import Verdict
 from dqnlab_tune.plan import Plan

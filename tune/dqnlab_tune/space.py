@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from dqnlab.common.errors import InputError, unknown
+from dqnlab.common.files import PathLike
 from dqnlab.config import read_toml
-from dqnlab.errors import InputError, unknown
-from dqnlab.files import PathLike
 from dqnlab.settings import FIELDS, Settings, coerce
 
 # For each setting, {"low", "high", "log"} or {"choices"}. It is plain JSON, to be kept with the study.

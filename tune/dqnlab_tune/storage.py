@@ -16,7 +16,7 @@ from optuna.exceptions import ExperimentalWarning, StorageInternalError
 from optuna.storages import BaseStorage, RDBStorage, RetryHeartbeatStaleTrialCallback
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
-from dqnlab.errors import InputError
+from dqnlab.common.errors import InputError
 
 MOST_RETRIES = 2  # of a trial whose worker died
 HEARTBEAT_SECONDS, GRACE_SECONDS = 2, 12

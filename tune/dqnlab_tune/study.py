@@ -8,7 +8,7 @@ from pathlib import Path
 from optuna.trial import FrozenTrial
 
 from dqnlab import folders
-from dqnlab.files import write_text
+from dqnlab.common.files import write_text
 from dqnlab.presets import short_name
 from dqnlab.settings import Settings
 from dqnlab.workers import Link, Pool

@@ -10,8 +10,8 @@ from optuna.exceptions import UpdateFinishedTrialError
 from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from dqnlab.errors import InputError
-from dqnlab.files import check_format
+from dqnlab.common.errors import InputError
+from dqnlab.common.files import check_format
 from dqnlab.workers import Link
 from dqnlab_tune.formats import STUDY_FORMAT, upgraded
 from dqnlab_tune.objective import BehindTheMedian, measure

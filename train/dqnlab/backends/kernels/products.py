@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dqnlab.kernels import simd
-from dqnlab.kernels.simd import DEPTH, LANES, NARROW, PANEL, SQUARE, WIDTH
+from dqnlab.backends.kernels import simd
+from dqnlab.backends.kernels.simd import DEPTH, LANES, NARROW, PANEL, SQUARE, WIDTH
 from dqnlab_envs.jit import inner
 
 Place = tuple[np.ndarray, Any, Any]  # a flat array, an offset into it, and the stride of its rows

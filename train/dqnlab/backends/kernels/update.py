@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import prange
 
-from dqnlab.kernels.batch import Batch, aligned_zeros, padded
-from dqnlab.kernels.network import (
+from dqnlab.backends.kernels.batch import Batch, aligned_zeros, padded
+from dqnlab.backends.kernels.network import (
     BIASES,
     GRADIENT,
     INPUTS,
@@ -24,8 +24,8 @@ from dqnlab.kernels.network import (
     forward,
     split_rows,
 )
-from dqnlab.kernels.products import Scratch, multiply, transpose
-from dqnlab.kernels.simd import DEPTH, LANES, SQUARE, WIDTH
+from dqnlab.backends.kernels.products import Scratch, multiply, transpose
+from dqnlab.backends.kernels.simd import DEPTH, LANES, SQUARE, WIDTH
 from dqnlab_envs.jit import inner, kernel
 
 NEXT_BEST, NEXT_VALUE, GAP, LOSS, SQUARES, ONES, NOTE_ROWS = range(7)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dqnlab.kernels import chance
+from dqnlab.backends.kernels import chance
 from dqnlab_envs.jit import entry
 
 

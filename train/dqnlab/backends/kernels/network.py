@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dqnlab.kernels.batch import Batch
-from dqnlab.kernels.products import Place, Scratch, multiply
+from dqnlab.backends.kernels.batch import Batch
+from dqnlab.backends.kernels.products import Place, Scratch, multiply
 from dqnlab_envs.jit import inner, kernel
 
 ONLINE, TARGET, MEAN, VARIANCE, GRADIENT, ZERO, PARAMETER_ROWS = range(7)

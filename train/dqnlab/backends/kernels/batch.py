@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dqnlab.kernels.simd import DEPTH
+from dqnlab.backends.kernels.simd import DEPTH
 
 
 class Batch(NamedTuple):

@@ -9,9 +9,9 @@ from stable_baselines3.dqn.policies import DQNPolicy
 from torch.nn import functional
 from torch.optim.adam import adam
 
-from dqnlab.learner.adam import is_plain_adam, moments
-from dqnlab.learner.encoding import for_each
-from dqnlab.learner.replay import Sample
+from dqnlab.backends.adam import is_plain_adam, moments
+from dqnlab.backends.encoding import for_each
+from dqnlab.backends.sample import Sample
 
 
 class TorchBackend:

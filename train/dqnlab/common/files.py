@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from dqnlab.errors import InputError
+from dqnlab.common.errors import InputError
 
 PathLike = str | os.PathLike[str]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from dqnlab.learner.pace import Pace
+from dqnlab.backends.threads import Pace
 
 
 def updates_in(seconds, pace, alone, threaded):

@@ -2,7 +2,7 @@
 
 import torch
 
-from dqnlab.errors import InputError
+from dqnlab.common.errors import InputError
 
 # Parameters × batch size at which a compiled update takes about as long as launching a GPU's kernels.
 _WORTH_A_GPU = 20_000_000

@@ -1,28 +1,18 @@
 """Minibatches from SB3's replay buffers, with n-step returns, priorities and mirroring."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.vec_env import VecNormalize
 
-from dqnlab.kernels import sampling
-from dqnlab.kernels.batch import Batch, empty_batch
-from dqnlab.kernels.sampling import Mirror, Steps
-from dqnlab.learner.encoding import for_each, is_vector
+from dqnlab.backends.encoding import for_each, is_vector
+from dqnlab.backends.kernels import sampling
+from dqnlab.backends.kernels.batch import Batch, empty_batch
+from dqnlab.backends.kernels.sampling import Mirror, Steps
+from dqnlab.backends.sample import Sample
 from dqnlab_envs.jit import entry
-
-
-class Sample(NamedTuple):
-    batch: Batch
-    features: int
-    prioritized: bool
-    raw: tuple[Any, Any] | None = None  # observations that are not in the batch, as the policy takes them
-
-    @property
-    def observations(self) -> tuple[Any, ...]:
-        return self.raw or tuple(rows[: len(self.batch.actions), : self.features] for rows in self.batch[:2])
 
 
 def is_stock(buffer: ReplayBuffer) -> bool:
@@ -151,7 +141,7 @@ class Replay(ForeignReplay):
     def reprioritize(self, batch: Batch) -> None:
         sampling.reprioritize(self.steps.tree, batch, self._exponent)
 
-    def state(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, Any]:
         buffer = self.buffer
         used = buffer.size() * buffer.n_envs
         arrays = {name: getattr(self.steps, name)[:used] for name in Steps._fields[1:6]}
@@ -159,7 +149,7 @@ class Replay(ForeignReplay):
         marks = {"pos": buffer.pos, "full": buffer.full, "admitted": self._admitted, "broken_off": self._broken_off}
         return arrays | marks | {"observations": observations, "tree": self.steps.tree}
 
-    def restore(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.buffer.pos, self.buffer.full = state["pos"], state["full"]
         self._admitted, self._broken_off = state["admitted"], state["broken_off"]
         pairs = [(getattr(self.steps, name), state[name]) for name in Steps._fields[1:7]]

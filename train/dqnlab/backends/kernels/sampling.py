@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dqnlab.kernels.batch import Batch
-from dqnlab.kernels.chance import uniform
+from dqnlab.backends.kernels.batch import Batch
+from dqnlab.backends.kernels.chance import uniform
 from dqnlab_envs.jit import inner, kernel
 
 _LEAST_ERROR = 1e-3  # so that every transition can still be drawn

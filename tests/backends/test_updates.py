@@ -10,7 +10,7 @@ from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.utils import polyak_update
 
 import dqnlab
-from dqnlab.learner.pace import Pace
+from dqnlab.backends.threads import Pace
 from support import Counter, Match
 
 MIRROR = {"signs": [-1, -1, -1, -1], "actions": [1, 0]}

@@ -11,14 +11,14 @@ from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtr
 from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from torch import nn
 
-from dqnlab.kernels import network, update
-from dqnlab.kernels.batch import Batch, aligned_zeros, padded
-from dqnlab.kernels.network import MEAN, ONLINE, TARGET, VARIANCE, Network
-from dqnlab.kernels.simd import SQUARE
-from dqnlab.learner.adam import is_plain_adam, moments
-from dqnlab.learner.encoding import encode, is_flattenable, is_vector
-from dqnlab.learner.pace import Pace
-from dqnlab.learner.replay import Sample
+from dqnlab.backends.adam import is_plain_adam, moments
+from dqnlab.backends.encoding import encode, is_flattenable, is_vector
+from dqnlab.backends.kernels import network, update
+from dqnlab.backends.kernels.batch import Batch, aligned_zeros, padded
+from dqnlab.backends.kernels.network import MEAN, ONLINE, TARGET, VARIANCE, Network
+from dqnlab.backends.kernels.simd import SQUARE
+from dqnlab.backends.sample import Sample
+from dqnlab.backends.threads import Pace
 from dqnlab_envs.jit import Kernel, entry
 
 _WORTH_THREADS = 4_000_000  # parameters × batch size

@@ -16,20 +16,28 @@ from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
 from stable_baselines3.common.type_aliases import RolloutReturn, TrainFreq, TrainFrequencyUnit
 from stable_baselines3.common.vec_env import VecEnv
 
-from dqnlab.files import replacing
-from dqnlab.learner import devices
-from dqnlab.learner.adam import Adam
-from dqnlab.learner.compiled_backend import CompiledBackend, covers
-from dqnlab.learner.encoding import is_vector
-from dqnlab.learner.exploration import Explorer
-from dqnlab.learner.replay import ForeignReplay, Replay, is_stock
-from dqnlab.learner.stepping import step
-from dqnlab.learner.torch_backend import TorchBackend
+from dqnlab.agent.exploration import Explorer
+from dqnlab.agent.replay import ForeignReplay, Replay, is_stock
+from dqnlab.agent.stepping import step
+from dqnlab.backends import devices
+from dqnlab.backends.adam import Adam, moments
+from dqnlab.backends.compiled import CompiledBackend, covers
+from dqnlab.backends.encoding import is_vector
+from dqnlab.backends.pytorch import TorchBackend
+from dqnlab.common.files import replacing
 
 # Past these, torch's matrix products beat one row at a time.
 _MOST_COMPILED_ROWS = 64
 _MOST_COMPILED_PRODUCTS = 1_500_000
 _HELPERS = ("_backend", "_replay", "_explorer", "_loss")
+COUNTERS = (
+    "num_timesteps",
+    "_episode_num",
+    "_n_calls",
+    "_n_updates",
+    "_current_progress_remaining",
+    "exploration_rate",
+)
 
 
 class DQN(stable_baselines3.DQN):
@@ -301,6 +309,33 @@ class DQN(stable_baselines3.DQN):
             for index in np.flatnonzero(np.random.rand(actions.size) < self.exploration_rate):
                 actions.flat[index] = self.action_space.sample()
         return actions
+
+    def _state_arrays(self) -> tuple[list[torch.Tensor], list[np.ndarray], Replay]:
+        assert isinstance(self.replay, Replay)
+        adam = [moments(self.policy.optimizer, parameter) for parameter in self.q_net.parameters()]
+        tensors = [*self.policy.parameters(), *(state[key] for state in adam for key in sorted(state))]
+        return tensors, [self.explorer.stream, self.explorer.holds, self.replay.steps.stream], self.replay
+
+    def state_dict(self) -> dict[str, Any]:
+        """All that learning goes on from, as JSON values and arrays."""
+        tensors, streams, replay = self._state_arrays()
+        return {
+            "counters": {name: getattr(self, name) for name in COUNTERS},
+            "tensors": [tensor.numpy(force=True) for tensor in tensors],
+            "streams": streams,
+            "observations": self._last_obs,
+            "replay": replay.state_dict(),
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        tensors, streams, replay = self._state_arrays()
+        vars(self).update({name: state["counters"][name] for name in COUNTERS})
+        for tensor, saved in zip(tensors, state["tensors"], strict=True):
+            tensor.data.copy_(tensor.new_tensor(saved))
+        for stream, saved in zip(streams, state["streams"], strict=True):
+            stream[:] = saved
+        replay.load_state_dict(state["replay"])
+        self._last_obs = state["observations"]
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), *_HELPERS, "_picks_device", "backend"]

@@ -1,0 +1,1 @@
+"""`dqnlab.DQN`, with its networks, replay and exploration."""

@@ -1,0 +1,1 @@
+"""The network's arithmetic, compiled and in torch."""

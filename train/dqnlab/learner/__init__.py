@@ -1,1 +1,0 @@
-"""The DQN subclass, its replay and exploration, and its two back ends."""
