@@ -1,0 +1,23 @@
+"""A DQN from its spaces and plain options, as runs and the zip loader need it."""
+
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv
+
+from dqnlab.agent.dqn import DQN
+
+
+def policy_name(observations: spaces.Space) -> str:
+    return "MultiInputPolicy" if isinstance(observations, spaces.Dict) else "MlpPolicy"
+
+
+def untrained(observations: spaces.Space, actions: spaces.Space, env: VecEnv | None = None, **options: Any) -> DQN:
+    """A model that needs no environment. It leaves torch's random state as it was."""
+    model = DQN(policy_name(observations), env, _init_setup_model=False, **options)
+    model.observation_space, model.action_space = observations, actions
+    model.n_envs = env.num_envs if env else 1
+    with torch.random.fork_rng(devices=[]):
+        model._setup_model()
+    return model
