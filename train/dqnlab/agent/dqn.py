@@ -4,7 +4,7 @@ import copy
 import inspect
 import io
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,7 +22,7 @@ from dqnlab.agent.stepping import step
 from dqnlab.backends import devices
 from dqnlab.backends.adam import Adam, moments
 from dqnlab.backends.compiled import CompiledBackend, covers
-from dqnlab.backends.encoding import is_vector
+from dqnlab.backends.encoding import for_each, is_vector
 from dqnlab.backends.pytorch import TorchBackend
 from dqnlab.common.files import replacing
 
@@ -303,6 +303,23 @@ class DQN(stable_baselines3.DQN):
                 return self._with_chance(actions.reshape(observation.shape[:-1]), deterministic), state
         actions, state = self.policy.predict(observation, state, episode_start, deterministic)
         return self._with_chance(actions, deterministic), state
+
+    def greedy_policy(self) -> Callable[[Any], int]:
+        """The cheapest way to act greedily on single observations."""
+        start = int(self.action_space.start)  # type: ignore[attr-defined]
+        if self.engine.name != "compiled":
+            return lambda observation: start + int(self.predict(observation, deterministic=True)[0])
+        fill, action = self.engine.fill_greedy, np.zeros(1, np.int64)
+
+        def one_row(part: Any) -> np.ndarray:
+            return np.asarray(part)[None]
+
+        def policy(observation: Any) -> int:
+            action[0] = -1
+            fill(for_each(observation, one_row), action)
+            return start + action.item()
+
+        return policy
 
     def _with_chance(self, actions: np.ndarray, deterministic: bool) -> np.ndarray:
         if not deterministic:
