@@ -1,5 +1,7 @@
 import copy
+import json
 import os
+import zipfile
 from pathlib import Path
 
 import gymnasium as gym
@@ -13,6 +15,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecNormalize
 
 import dqnlab
+from dqnlab.agent.building import untrained
 
 
 def cartpole(env=None, kind=dqnlab.DQN, **options):
@@ -142,3 +145,90 @@ def test_compiling_is_announced_cached_and_needs_no_writable_folder(python, tmp_
 
     Path("file").touch()
     assert [announced(tmp_path), announced(tmp_path), announced(tmp_path / "file")] == [True, False, True]
+
+
+def test_it_can_take_the_place_of_sb3s_class(monkeypatch):
+    monkeypatch.setattr(stable_baselines3, "DQN", dqnlab.DQN)
+    cartpole(kind=stable_baselines3.DQN).learn(120).save("model")
+    assert stable_baselines3.DQN.load("model").num_timesteps == 120
+
+
+def test_a_falling_rate_is_sb3s_when_learning_in_a_loop():
+    def rates(kind):
+        seen = []
+        model = cartpole(kind=kind, learning_starts=0, learning_rate=lambda left: seen.append(left) or 1e-3 * left)
+        for _ in range(3):
+            model.learn(20, reset_num_timesteps=False)
+        return sorted(set(seen))
+
+    assert rates(dqnlab.DQN) == rates(stable_baselines3.DQN)
+
+
+def test_a_target_interval_of_0_copies_at_each_step():
+    model = cartpole(target_update_interval=0).learn(120)
+    model.learning_starts = 1000
+    online, target = weights(model.learn(1, reset_num_timesteps=False)).chunk(2)
+    assert torch.equal(online, target)
+
+
+class Choose(gym.Env):
+    """Pays for the first action of its space."""
+
+    observation_space = gym.spaces.Box(0, 1, (1,))
+
+    def __init__(self, action_space):
+        self.action_space = action_space
+
+    def reset(self, *, seed=None, options=None):
+        return np.ones(1, np.float32), {}
+
+    def step(self, action):
+        assert action in self.action_space
+        return np.ones(1, np.float32), float(action == self.action_space.start), True, False, {}
+
+
+@pytest.mark.parametrize("backend", ["compiled", "torch"])
+@pytest.mark.parametrize("space", [gym.spaces.Discrete(3, start=-1), gym.spaces.Discrete(2, start=4, dtype=np.int32)])
+def test_actions_lie_in_their_space(space, backend):
+    model = cartpole(Choose(space), backend=backend, priority_exponent=0.5, learning_rate=0.01).learn(200)
+    model.save("model")
+    observation, blank = np.ones(1, np.float32), untrained(Choose.observation_space, space)
+    for trained in (model, dqnlab.DQN.load("model")):
+        assert (
+            trained.predict(observation, deterministic=True)[0] == trained.greedy_policy()(observation) == space.start
+        )
+    blank.exploration_rate = 0.5
+    assert all(action in space for action in blank.predict(np.ones((50, 1)))[0])
+    assert blank.greedy_policy()(observation) in space
+
+
+def saved_data(model):
+    model.save("model")
+    return json.loads(zipfile.ZipFile("model.zip").read("data"))
+
+
+def test_options_given_as_arrays_are_saved_as_json():
+    mirror = {"signs": -np.ones(4), "actions": np.array([1, 0])}
+    data = saved_data(cartpole(mirror=mirror, random_weights=np.array([1, 2]), advantage=np.float32(0.5)).learn(120))
+    assert data["mirror"] == {"signs": [-1] * 4, "actions": [1, 0]}
+    assert (data["random_weights"], data["advantage"]) == ([1, 2], 0.5)
+
+
+@pytest.mark.parametrize("normalized", [False, True])
+def test_a_zip_says_whether_its_observations_were_normalized(normalized):
+    model = cartpole(VecNormalize(make_vec_env("CartPole-v1"), norm_obs=normalized)).learn(8)
+    assert saved_data(model)["normalized_observations"] is normalized
+    assert saved_data(dqnlab.DQN.load("model"))["normalized_observations"] is normalized
+
+
+def test_an_earlier_state_layout_goes_on_the_same():
+    model = cartpole(n_steps=3, buffer_size=100).learn(60).learn(60)
+    state = copy.deepcopy(model.state_dict())
+    replay, explorer = state["replay"], state.pop("explorer")
+    assert replay["timeouts"][59] == 1
+    replay["timeouts"][59] = replay["dones"][59] = 0
+    replay |= {"breaks": np.arange(100) == 60, "broken_off": False}
+    state["streams"] = [explorer["rng"], explorer["holds"], replay.pop("rng")]
+    other = cartpole(n_steps=3, buffer_size=100, seed=1)
+    other.load_state_dict(state)
+    np.testing.assert_equal(other.state_dict(), model.state_dict())

@@ -1,6 +1,7 @@
 """The two back ends against stock SB3, against each other, and against sums done by hand."""
 
 import gymnasium as gym
+import numba
 import numpy as np
 import pytest
 import stable_baselines3
@@ -10,7 +11,7 @@ from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.utils import polyak_update
 
 import dqnlab
-from dqnlab.backends.threads import Pace
+from dqnlab.backends.threads import ThreadTuner
 from support import Counter, Match
 
 MIRROR = {"signs": [-1, -1, -1, -1], "actions": [1, 0]}
@@ -77,12 +78,12 @@ def test_back_ends_agree_on_our_options(options):
 @pytest.mark.parametrize("seed", range(24))
 def test_back_ends_agree_on_the_gradient_at_any_shape(seed):
     """Sizes on both sides of each block's edge, and of the bar for splitting the second layer."""
-    chance = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     sizes = [128, 130, 200, 257] if seed % 2 else [1, 7, 9, 17, 33, 63, 64, 65, 100, 129]
     activation = torch.nn.ReLU if seed % 3 else torch.nn.Tanh
-    network = {"net_arch": chance.choice(sizes, chance.integers(1, 4)).tolist(), "activation_fn": activation}
+    network = {"net_arch": rng.choice(sizes, rng.integers(1, 4)).tolist(), "activation_fn": activation}
     models = [filled(backend=backend, policy_kwargs=network, double_q=seed > 11) for backend in BACKENDS]
-    batch = int(chance.choice(sizes))
+    batch = int(rng.choice(sizes))
     for model in models:
         model.train(1, batch)
     ours, theirs = ([state["exp_avg"] for state in model.policy.optimizer.state.values()] for model in models)
@@ -100,12 +101,18 @@ def test_back_ends_agree_on_other_observations(as_dict):
 
 @pytest.mark.parametrize(("widths", "batch"), [([256, 256], 128), ([300, 70, 131], 203)])
 def test_threads_change_no_bit(widths, batch, monkeypatch):
-    monkeypatch.setattr(Pace, "note", lambda pace, _: setattr(pace, "threaded", not pace.threaded))
+    if numba.config.NUMBA_NUM_THREADS < 2:
+        pytest.skip("one core")
+    monkeypatch.setattr(ThreadTuner, "record", lambda tuner, _: setattr(tuner, "threaded", not tuner.threaded))
 
     def weights(threads):
         torch.set_num_threads(threads)
         model = filled(policy_kwargs={"net_arch": widths})
-        model.train(10, batch)
+        model.train(11, batch)
+        # Each thread has scratch memory of its own, and leaves its traces there.
+        assert [block.any() for block in model.engine._work.blocks] == [True] * threads
+        if threads > 1:
+            assert numba.get_num_threads() == threads and numba.threading_layer()
         return torch.nn.utils.parameters_to_vector(model.q_net.parameters())
 
     assert torch.equal(weights(2), weights(1))

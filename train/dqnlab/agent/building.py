@@ -16,7 +16,7 @@ def policy_name(observations: spaces.Space) -> str:
 def untrained(observations: spaces.Space, actions: spaces.Space, env: VecEnv | None = None, **options: Any) -> DQN:
     """A model that needs no environment. It leaves torch's random state as it was."""
     model = DQN(policy_name(observations), env, _init_setup_model=False, **options)
-    model.observation_space, model.action_space = observations, actions
+    model.observation_space, model.action_space = observations, actions  # type: ignore[assignment]
     model.n_envs = env.num_envs if env else 1
     with torch.random.fork_rng(devices=[]):
         model._setup_model()

@@ -1,29 +1,35 @@
 """Which environments act at random on this step. Each tosses its own coin."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from dqnlab.backends.kernels import chance
+from dqnlab.backends.kernels.exploration import HELD_FOR, HOLD_ROWS, explore
 from dqnlab_envs.jit import entry
 
 
 class Explorer:
-    def __init__(self, stream: np.ndarray, envs: int, actions: int, weights: Sequence[float] | None) -> None:
-        shares = np.array(weights or [1] * actions, np.float64)
-        if shares.shape != (actions,) or not ((shares >= 0).all() and 0 < shares.sum() < np.inf):
+    def __init__(self, rng: np.ndarray, envs: int, actions: int, weights: Sequence[float] | None) -> None:
+        odds = np.array(weights or [1] * actions, np.float64)
+        if odds.shape != (actions,) or not ((odds >= 0).all() and 0 < odds.sum() < np.inf):
             raise ValueError(f"random_weights must be {actions} numbers, none negative and not all 0")
-        self.stream, self.holds = stream, np.zeros((chance.HOLD_ROWS, envs), np.int64)
-        self._cumulative, self._envs = shares.cumsum() / shares.sum(), envs
-        self._explore = entry(chance.explore, stream, self.holds, self._cumulative, 0.0, 0, self.holds[0])
+        self._rng, self._holds = rng, np.zeros((HOLD_ROWS, envs), np.int64)
+        self._cumulative, self._envs = odds.cumsum() / odds.sum(), envs
+        self._explore = entry(explore, rng, self._holds, self._cumulative, 0.0, 0, self._holds[0])
 
     def choose(self, epsilon: float, longest_hold: int) -> np.ndarray:
         """Random actions, with -1 where the action is to be greedy."""
         actions = np.empty(self._envs, np.int64)
-        self._explore(self.stream, self.holds, self._cumulative, epsilon, longest_hold, actions)
+        self._explore(self._rng, self._holds, self._cumulative, epsilon, longest_hold, actions)
         return actions
 
     def release(self, envs: Any) -> None:
         """A held action ends with its episode."""
-        self.holds[chance.HELD_FOR, envs] = 0
+        self._holds[HELD_FOR, envs] = 0
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rng": self._rng, "holds": self._holds}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._rng[:], self._holds[:] = state["rng"], state["holds"]

@@ -1,162 +1,205 @@
 """Minibatches from SB3's replay buffers, with n-step returns, priorities and mirroring."""
 
+import math
 from collections.abc import Mapping
+from operator import attrgetter, is_
 from typing import Any
 
 import numpy as np
+import torch
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.vec_env import VecNormalize
 
+from dqnlab.backends.base import Sample
 from dqnlab.backends.encoding import for_each, is_vector
 from dqnlab.backends.kernels import sampling
 from dqnlab.backends.kernels.batch import Batch, empty_batch
-from dqnlab.backends.kernels.sampling import Mirror, Steps
-from dqnlab.backends.sample import Sample
+from dqnlab.backends.kernels.sampling import Mirror, Transitions
+from dqnlab.backends.overrides import is_stock
 from dqnlab_envs.jit import entry
 
+_arrays_of = attrgetter("actions", "rewards", "dones", "timeouts", "observations", "next_observations")
+_COLUMNS = ("actions", "rewards", "dones", "timeouts")
+_CPU = torch.device("cpu")
 
-def is_stock(buffer: ReplayBuffer) -> bool:
+
+def is_stock_buffer(buffer: ReplayBuffer) -> bool:
     """Whether we know what this buffer's `add` and `sample` do, and so can do it for them."""
     return (
         type(buffer) in (ReplayBuffer, NStepReplayBuffer, DictReplayBuffer)
         and not buffer.optimize_memory_usage
-        and buffer.actions.dtype == np.int64
-        and not {"add", "sample", "_get_samples"} & vars(buffer).keys()
+        and is_stock(buffer, "add", "sample", "size", "to_torch", "_get_samples", "_normalize_obs", "_normalize_reward")
     )
 
 
-class ForeignReplay:
-    """Any other buffer, through its own methods."""
+class DelegatedReplay:
+    """Any buffer, through its own methods."""
 
-    direct = False
+    direct = False  # whether `add` can stand in for the buffer's
 
-    def __init__(self, buffer: ReplayBuffer, features: int, normalizer: VecNormalize | None) -> None:
-        self.buffer, self._features, self._normalizer = buffer, features, normalizer
-        self._sample = Sample(empty_batch(0, features), features, False)
+    def __init__(self, buffer: ReplayBuffer, normalizer: VecNormalize | None) -> None:
+        self.buffer, self._normalizer = buffer, normalizer
+        self._sample = Sample(empty_batch(0, 1), (1,), False)
+
+    def is_current(self, buffer: ReplayBuffer | None, normalizer: VecNormalize | None) -> bool:
+        return buffer is self.buffer and normalizer is self._normalizer
 
     def _sized(self, size: int) -> Sample:
         if len(self._sample.batch.actions) != size:
-            self._sample = self._sample._replace(batch=empty_batch(size, self._features))
+            self._sample = self._sample._replace(batch=empty_batch(size, math.prod(self._sample.shape)))
         return self._sample
 
     def sample(self, size: int, n_steps: int, gamma: float, progress: float) -> Sample:
         def on_host(tensor: Any) -> np.ndarray:
-            return tensor.cpu().numpy()
+            return tensor.numpy(force=True)
 
-        drawn = self.buffer.sample(size, env=self._normalizer)
+        device, self.buffer.device = self.buffer.device, _CPU  # reading a batch back from a GPU would wait for it
+        try:
+            drawn = self.buffer.sample(size, env=self._normalizer)
+        finally:
+            self.buffer.device = device
         sample = self._sized(len(drawn.actions))
         sample.batch.actions[:] = on_host(drawn.actions)[:, 0]
         sample.batch.rewards[:] = on_host(drawn.rewards)[:, 0]
         discounts = gamma if drawn.discounts is None else drawn.discounts
         sample.batch.discounts[:] = on_host((1 - drawn.dones) * discounts)[:, 0]
+        if not 0 <= sample.batch.actions.min() <= sample.batch.actions.max() < self.buffer.action_space.n:  # type: ignore[attr-defined]
+            raise ValueError("the replay buffer gave an action outside the space; it holds them counted from 0")
         return sample._replace(raw=(for_each(drawn.observations, on_host), for_each(drawn.next_observations, on_host)))
 
-    def note_added(self, position: int) -> None:
+    def on_added(self, position: int) -> None:
         pass
 
-    def break_off(self) -> None:
+    def truncate_episodes(self) -> None:
         """No return may run on from what is stored into what comes next."""
         buffer = self.buffer
         if hasattr(buffer, "n_steps") and buffer.size():
-            running = buffer.dones[buffer.pos - 1] == 0
-            buffer.dones[buffer.pos - 1, running] = buffer.timeouts[buffer.pos - 1, running] = 1
+            _mark_truncated(buffer, buffer.pos - 1)
 
 
-class Replay(ForeignReplay):
+class Replay(DelegatedReplay):
     """A stock buffer, through the kernels."""
 
     def __init__(
-        self,
-        buffer: ReplayBuffer,
-        features: int,
-        stream: np.ndarray,
-        priority_exponent: float,
-        mirror: Mapping[str, Any] | None,
+        self, buffer: ReplayBuffer, rng: np.ndarray, priority_exponent: float, mirror: Mapping[str, Any] | None
     ) -> None:
-        super().__init__(buffer, features, None)
-        self._sample = self._sample._replace(prioritized=priority_exponent > 0)
-        slots = buffer.rewards.size
-        columns = (array.reshape(slots) for array in (buffer.actions, buffer.rewards, buffer.dones, buffer.timeouts))
+        super().__init__(buffer, None)
+        space, slots = buffer.observation_space, buffer.rewards.size
+        # The kernels take one layout, and must write into the buffer's own arrays.
+        for name in _COLUMNS:
+            setattr(
+                buffer, name, np.ascontiguousarray(getattr(buffer, name), np.int64 if name == "actions" else np.float32)
+            )
+        for name in ("observations", "next_observations"):
+            setattr(buffer, name, for_each(getattr(buffer, name), np.ascontiguousarray))
+        self._arrays, self._attributes = _arrays_of(buffer), len(vars(buffer))
+        actions, rewards, dones, timeouts = (getattr(buffer, name).reshape(slots) for name in _COLUMNS)
         tree = np.zeros(2 << slots.bit_length() if priority_exponent else 0)
-        self.steps = Steps(buffer.n_envs, *columns, np.zeros(slots, bool), tree, stream)  # type: ignore[call-arg]
-        self._exponent, self._broken_off = priority_exponent, False
-        self._admitted = 0
-        if priority_exponent:
-            tree[0] = 1
-        self._stored = [
+        tree[:1] = 1
+        self.transitions = Transitions(buffer.n_envs, actions, rewards, dones, timeouts, tree, rng)
+        self._exponent, self._admitted = priority_exponent, 0
+        self._observations = [
             for_each(stored, lambda array: array.reshape(slots, *array.shape[2:]))
             for stored in (buffer.observations, buffer.next_observations)
         ]
-        batch = self._sample.batch
-        self._draw = entry(sampling.draw, self.steps, batch, 0, 0, 0, 0.0, 0.0)
-        self.direct = is_vector(buffer.observation_space)
+        self.direct = is_vector(space)
+        self._sample = Sample(batch := empty_batch(0, 1), space.shape if self.direct else (1,), priority_exponent > 0)  # type: ignore[arg-type]
+        self._draw = entry(sampling.draw, self.transitions, batch, 0, 0, 0, 0.0, 0.0)
         if self.direct:
-            self._mirror = _checked_mirror(mirror, features, int(buffer.action_space.n))  # type: ignore[attr-defined]
-            self._gather = entry(sampling.gather, *self._stored, self._mirror, batch)
+            self._mirror = _checked_mirror(mirror, *self._sample.shape, int(buffer.action_space.n))  # type: ignore[attr-defined,call-arg]
+            self._gather = entry(sampling.gather, *self._observations, self._mirror, batch)
             self._store = entry(
-                sampling.store, self.steps, *self._stored, 0, *self._stored, batch.actions, batch.rewards
+                sampling.store, self.transitions, *self._observations, 0, *self._observations, actions, rewards
             )
         elif mirror:
             raise ValueError("mirror needs observations that are a float32 vector")
+
+    def is_current(self, buffer: ReplayBuffer | None, normalizer: VecNormalize | None) -> bool:
+        return (
+            buffer is self.buffer
+            and normalizer is None
+            and len(vars(buffer)) == self._attributes
+            and all(map(is_, _arrays_of(buffer), self._arrays))
+        )
 
     def add(self, before: np.ndarray, after: np.ndarray, actions: np.ndarray, rewards: np.ndarray) -> None:
         """What the buffer's own `add` does, for a step on which no episode ended."""
         buffer, contiguous = self.buffer, np.ascontiguousarray
         before, after = contiguous(before, np.float32), contiguous(after, np.float32)
         actions, rewards = contiguous(actions, np.int64), contiguous(rewards, np.float32)
-        if not before.shape == after.shape == (buffer.n_envs, self._features):
-            raise ValueError(f"observations have shape {after.shape}, not {(buffer.n_envs, self._features)}")
-        self._store(self.steps, *self._stored, buffer.pos, before, after, actions, rewards)
+        if not before.shape == after.shape == (buffer.n_envs, *self._sample.shape):
+            raise ValueError(f"observations have shape {after.shape}, not {(buffer.n_envs, *self._sample.shape)}")
+        self._store(self.transitions, *self._observations, buffer.pos, before, after, actions, rewards)
         buffer.pos += 1
         if buffer.pos == buffer.buffer_size:
             buffer.full, buffer.pos = True, 0
 
-    def note_added(self, position: int) -> None:
-        envs = self.steps.envs
-        self.steps.breaks[position * envs : (position + 1) * envs] = self._broken_off
-        self._broken_off = False
-        if self._exponent and position < self._admitted:
-            sampling.admit(self.steps.tree, position * envs, envs)
+    def on_added(self, position: int) -> None:
+        if not self.buffer.handle_timeout_termination:
+            self.buffer.timeouts[position] = 0  # such a buffer would keep the mark of `truncate_episodes`
+        if position < self._admitted:
+            envs = self.transitions.envs
+            sampling.set_highest_priority(self.transitions.tree, position * envs, envs)
 
-    def break_off(self) -> None:
-        super().break_off()  # this mark is saved with the buffer
-        self._broken_off = True
+    def truncate_episodes(self) -> None:
+        if self.buffer.size():  # whatever n_steps is now, since it may grow
+            _mark_truncated(self.buffer, self.buffer.pos - 1)
 
     def sample(self, size: int, n_steps: int, gamma: float, progress: float) -> Sample:
         buffer, sample = self.buffer, self._sized(size)
         batch, filled = sample.batch, buffer.size()
         if not filled:
             raise ValueError("the replay buffer is empty")
-        if self._exponent and self._admitted < filled:
-            envs = self.steps.envs
-            sampling.admit(self.steps.tree, self._admitted * envs, (filled - self._admitted) * envs)
-            self._admitted = filled
-        self._draw(self.steps, batch, filled, buffer.pos, n_steps, gamma, 0.4 + 0.6 * progress)
+        if self._exponent and self._admitted != filled:
+            self._admit(filled)
+        self._draw(self.transitions, batch, filled, buffer.pos, n_steps, gamma, 0.4 + 0.6 * progress)
         if self.direct:
-            self._gather(*self._stored, self._mirror, batch)
+            self._gather(*self._observations, self._mirror, batch)
             return sample
-        before = for_each(self._stored[0], lambda array: array[batch.slots])
-        return sample._replace(raw=(before, for_each(self._stored[1], lambda array: array[batch.last_slots])))
+        before = for_each(self._observations[0], lambda array: array[batch.slots])
+        return sample._replace(raw=(before, for_each(self._observations[1], lambda array: array[batch.last_slots])))
+
+    def _admit(self, filled: int) -> None:
+        """Give the highest priority to the transitions that have none yet."""
+        envs, tree = self.transitions.envs, self.transitions.tree
+        if filled < self._admitted:  # the buffer was emptied
+            tree[1:] = self._admitted = 0
+        sampling.set_highest_priority(tree, self._admitted * envs, (filled - self._admitted) * envs)
+        self._admitted = filled
 
     def reprioritize(self, batch: Batch) -> None:
-        sampling.reprioritize(self.steps.tree, batch, self._exponent)
+        sampling.reprioritize(self.transitions.tree, batch, self._exponent)
 
     def state_dict(self) -> dict[str, Any]:
         buffer = self.buffer
         used = buffer.size() * buffer.n_envs
-        arrays = {name: getattr(self.steps, name)[:used] for name in Steps._fields[1:6]}
-        observations = [for_each(stored, lambda array: array[:used]) for stored in self._stored]
-        marks = {"pos": buffer.pos, "full": buffer.full, "admitted": self._admitted, "broken_off": self._broken_off}
-        return arrays | marks | {"observations": observations, "tree": self.steps.tree}
+        return {name: getattr(self.transitions, name)[:used] for name in _COLUMNS} | {
+            "observations": [for_each(stored, lambda array: array[:used]) for stored in self._observations],
+            "pos": buffer.pos,
+            "full": buffer.full,
+            "admitted": self._admitted,
+            "tree": self.transitions.tree,
+            "rng": self.transitions.rng,
+        }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.buffer.pos, self.buffer.full = state["pos"], state["full"]
-        self._admitted, self._broken_off = state["admitted"], state["broken_off"]
-        pairs = [(getattr(self.steps, name), state[name]) for name in Steps._fields[1:7]]
-        for stored, saved in zip(self._stored, state["observations"], strict=True):
+        self.buffer.pos, self.buffer.full, self._admitted = state["pos"], state["full"], state["admitted"]
+        pairs = [(getattr(self.transitions, name), state[name]) for name in (*_COLUMNS, "tree", "rng")]
+        for stored, saved in zip(self._observations, state["observations"], strict=True):
             pairs += [(stored[key], saved[key]) for key in stored] if isinstance(stored, dict) else [(stored, saved)]
         for array, saved in pairs:
             array[: len(saved)] = saved
+        if "breaks" in state:  # an earlier layout, which marked the position after each truncation
+            for position in np.flatnonzero(state["breaks"][:: self.buffer.n_envs]).tolist():
+                if position != self.buffer.pos and (position or self.buffer.full):
+                    _mark_truncated(self.buffer, position - 1)
+            if state["broken_off"]:
+                self.truncate_episodes()
+
+
+def _mark_truncated(buffer: ReplayBuffer, position: int) -> None:
+    running = buffer.dones[position] == 0
+    buffer.dones[position, running] = buffer.timeouts[position, running] = 1
 
 
 def _checked_mirror(mirror: Mapping[str, Any] | None, features: int, actions: int) -> Mirror:

@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 
+from dqnlab.backends.overrides import is_stock, optimizer_hooks
+
 
 class Adam(torch.optim.Adam):
     # torch wraps these three only to hide them from torch.compile, which it imports to do so.
@@ -16,7 +18,11 @@ class Adam(torch.optim.Adam):
 def is_plain_adam(optimizer: torch.optim.Optimizer) -> bool:
     group, *others = optimizer.param_groups
     extras = group.get("weight_decay"), group.get("amsgrad"), group.get("maximize")
-    return type(optimizer) in (Adam, torch.optim.Adam) and not others and not any(extras)
+    return (
+        type(optimizer) in (Adam, torch.optim.Adam)
+        and not (others or any(extras) or any(optimizer_hooks(optimizer)))
+        and is_stock(optimizer, "step", "zero_grad")
+    )
 
 
 def moments(optimizer: torch.optim.Optimizer, parameter: Any) -> dict[str, torch.Tensor]:

@@ -12,39 +12,53 @@ from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from torch import nn
 
 from dqnlab.backends.adam import is_plain_adam, moments
+from dqnlab.backends.base import LossRule, Sample
 from dqnlab.backends.encoding import encode, is_flattenable, is_vector
 from dqnlab.backends.kernels import network, update
-from dqnlab.backends.kernels.batch import Batch, aligned_zeros, padded
-from dqnlab.backends.kernels.network import MEAN, ONLINE, TARGET, VARIANCE, Network
+from dqnlab.backends.kernels.batch import Batch, aligned_zeros, empty_batch, padded
+from dqnlab.backends.kernels.network import GRADIENT, MEAN, ONLINE, TARGET, VARIANCE, Network
 from dqnlab.backends.kernels.simd import SQUARE
-from dqnlab.backends.sample import Sample
-from dqnlab.backends.threads import Pace
+from dqnlab.backends.overrides import PolicySnapshot, has_stock_acting, has_stock_forward, is_stock
+from dqnlab.backends.threads import ThreadTuner
 from dqnlab_envs.jit import Kernel, entry
 
 _WORTH_THREADS = 4_000_000  # parameters × batch size
-_LEAST_SHARE = 16  # samples
-_data_pointer = torch.Tensor.data_ptr
+_LEAST_SHARD = 16  # samples
 
 
-def covers(policy: DQNPolicy) -> bool:
-    """Whether this is an MLP with ReLU or tanh, under plain Adam, in float32 on the CPU."""
-    q_net = policy.q_net
+def _is_plain_mlp(q_net: QNetwork) -> bool:
     if type(q_net) is not QNetwork or type(q_net.features_extractor) not in (FlattenExtractor, CombinedExtractor):
         return False
     kinds, parameters = [type(module) for module in q_net.q_net], list(q_net.parameters())
+    flattening = (FlattenExtractor, CombinedExtractor, nn.ModuleDict, nn.Flatten)
     return (
-        is_flattenable(policy.observation_space)
+        all(type(module) in flattening for module in q_net.features_extractor.modules())
         and set(kinds[::2]) == {nn.Linear}
         and set(kinds[1::2]) in (set(), {nn.ReLU}, {nn.Tanh})
         and len(parameters) == len(kinds) + 1
-        and is_plain_adam(policy.optimizer)
-        and len(policy.optimizer.param_groups[0]["params"]) == len(parameters)
-        and all(p.requires_grad and p.is_cpu and p.dtype == torch.float32 for p in parameters)
+        and all(p.is_cpu and p.dtype == torch.float32 for p in parameters)
+        and has_stock_forward(q_net)
     )
 
 
 class CompiledBackend:
     name = "compiled"
+
+    @staticmethod
+    def covers(policy: DQNPolicy) -> bool:
+        """An MLP with ReLU or tanh and no hook or override, under plain Adam, in float32 on the CPU."""
+        online, target = policy.q_net, policy.q_net_target
+        return (
+            is_flattenable(policy.observation_space)
+            and has_stock_acting(policy)
+            and is_stock(policy, "set_training_mode")
+            and _is_plain_mlp(online)
+            and _is_plain_mlp(target)
+            and repr(online.q_net) == repr(target.q_net)
+            and is_plain_adam(policy.optimizer)
+            and list(map(id, policy.optimizer.param_groups[0]["params"])) == list(map(id, online.parameters()))
+            and all(parameter.requires_grad for parameter in online.parameters())
+        )
 
     def __init__(self, policy: DQNPolicy) -> None:
         self.policy = policy
@@ -71,11 +85,11 @@ class CompiledBackend:
     def _bind(self) -> None:
         online, target = list(self.policy.q_net.parameters()), list(self.policy.q_net_target.parameters())
         self._optimizer = self.policy.optimizer
+        self._gradients: list[tuple[torch.Tensor, torch.Tensor]] = []
         for number, start in enumerate(self.net.layers[:, network.WEIGHTS :].ravel()):
 
             def moved(row: int, tensor: torch.Tensor, start: int = start) -> torch.Tensor:
-                view = torch.from_numpy(self.net.parameters[row, start : start + tensor.numel()])
-                return view.view(tensor.shape).copy_(tensor.detach())
+                return self._view(row, start, tensor).copy_(tensor.detach())
 
             online[number].data = moved(ONLINE, online[number])
             target[number].data = moved(TARGET, target[number])
@@ -83,16 +97,11 @@ class CompiledBackend:
             state["exp_avg"] = moved(MEAN, state["exp_avg"])
             state["exp_avg_sq"] = moved(VARIANCE, state["exp_avg_sq"])
             state["step"] = torch.from_numpy(self.net.adam_steps[number, ...]).fill_(float(state["step"]))
-        self._tensors, self._state = online + target, self._optimizer.state
-        self._addresses = list(map(_data_pointer, self._tensors))
+            self._gradients.append((online[number], self._view(GRADIENT, start, online[number])))
+        self.is_current = PolicySnapshot(self.policy).matches
 
-    def is_current(self, policy: DQNPolicy) -> bool:
-        """False once something has replaced the tensors that this back end shares."""
-        return (
-            policy is self.policy
-            and policy.optimizer.state is self._state
-            and list(map(_data_pointer, self._tensors)) == self._addresses
-        )
+    def _view(self, row: int, start: int, like: torch.Tensor) -> torch.Tensor:
+        return torch.from_numpy(self.net.parameters[row, start : start + like.numel()]).view(like.shape)
 
     def fill_greedy(self, observations: Any, actions: np.ndarray) -> None:
         if self._encoded:
@@ -103,26 +112,36 @@ class CompiledBackend:
             raise ValueError(f"observations have shape {rows.shape[1:]}, not ({self.features},)")
         self._act(self.net, rows, self._scratch, actions)
 
-    def update(self, sample: Sample, loss_rule: tuple[bool, bool, float, float]) -> float:
+    def update(self, sample: Sample, rule: LossRule) -> float:
         batch, group = sample.batch, self._optimizer.param_groups[0]
         if sample.raw:
+            batch = self._with_room(batch)
             for rows, observations in zip(batch[:2], sample.raw, strict=True):
                 rows[: len(batch.actions), : self.features] = encode(self.policy.observation_space, observations)
-        numbers = (*loss_rule, group["lr"], *group["betas"], group["eps"])
+        numbers = (*rule, group["lr"], *group["betas"], group["eps"])
+        if self._gradients[0][0].grad is not self._gradients[0][1]:  # at first, and after `zero_grad`
+            for parameter, gradient in self._gradients:
+                parameter.grad = gradient
         if batch is not self._batch:
             self._prepare(batch)
-        if self._work.shares == 1:
+        if self._work.shards == 1:
             return self._update(self.net, self._work, batch, numbers)
-        work, began = self._work if self._pace.threaded else self._work._replace(shares=1), time.perf_counter()
-        numba.set_num_threads(work.shares)
+        work, began = self._work if self._tuner.threaded else self._work._replace(shards=1), time.perf_counter()
+        numba.set_num_threads(work.shards)
         loss = self._update(self.net, work, batch, numbers)
-        self._pace.note(time.perf_counter() - began)
+        self._tuner.record(time.perf_counter() - began)
         return loss
 
+    def _with_room(self, batch: Batch) -> Batch:
+        """The batch, with rows that fit this network's inputs."""
+        if self._batch is None or self._batch.actions is not batch.actions:
+            return Batch(*empty_batch(len(batch.actions), self.features)[:2], *batch[2:])
+        return self._batch
+
     def _prepare(self, batch: Batch) -> None:
-        most = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS, len(batch.actions) // _LEAST_SHARE)
+        most = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS, len(batch.actions) // _LEAST_SHARD)
         threads = max(1, most) if self.net.size * len(batch.observations) >= _WORTH_THREADS else 1
-        self._batch, self._work, self._pace = batch, update.workspace(self.net, batch, threads), Pace()
+        self._batch, self._work, self._tuner = batch, update.workspace(self.net, batch, threads), ThreadTuner()
         step = update.update_in_threads if threads > 1 else update.update
         self._update = entry(step, self.net, self._work, batch, (True, True, *[0.0] * 6))
 

@@ -10,29 +10,27 @@ from torch.nn import functional
 from torch.optim.adam import adam
 
 from dqnlab.backends.adam import is_plain_adam, moments
+from dqnlab.backends.base import LossRule, Sample
 from dqnlab.backends.encoding import for_each
-from dqnlab.backends.sample import Sample
+from dqnlab.backends.overrides import PolicySnapshot
 
 
 class TorchBackend:
     name = "torch"
 
+    @staticmethod
+    def covers(policy: DQNPolicy) -> bool:
+        return True
+
     def __init__(self, policy: DQNPolicy) -> None:
         self.policy, self.device = policy, policy.device
         self._online, self._target = list(policy.q_net.parameters()), list(policy.q_net_target.parameters())
         self._statistics = [get_parameters_by_name(net, ["running_"]) for net in (policy.q_net_target, policy.q_net)]
-        self._trained = [parameter for parameter in self._online if parameter.requires_grad]
         self._fused = is_plain_adam(policy.optimizer) and self.device.type in ("cpu", "cuda")
-        self._state = policy.optimizer.state
-        self._moments = [moments(policy.optimizer, parameter) for parameter in self._trained if self._fused]
-        for state in self._moments:
-            state["step"] = state["step"].to(self.device)
-
-    def is_current(self, policy: DQNPolicy) -> bool:
-        return policy is self.policy and policy.optimizer.state is self._state
+        self.is_current = PolicySnapshot(policy).matches
 
     def _to_device(self, array: np.ndarray) -> torch.Tensor:
-        tensor = torch.from_numpy(array)
+        tensor = torch.from_numpy(np.ascontiguousarray(array))  # a strided upload could not be asynchronous
         return (tensor.pin_memory() if self.device.type == "cuda" else tensor).to(self.device, non_blocking=True)
 
     def _set_training(self, training: bool) -> None:
@@ -45,8 +43,8 @@ class TorchBackend:
             greedy = self.policy._predict(for_each(observations, self._to_device), deterministic=True)
         np.copyto(actions, greedy.cpu().numpy(), where=actions < 0)
 
-    def update(self, sample: Sample, loss_rule: tuple[bool, bool, float, float]) -> torch.Tensor:
-        double_q, huber, advantage, max_grad_norm = loss_rule
+    def update(self, sample: Sample, rule: LossRule) -> torch.Tensor:
+        double_q, huber, advantage, max_grad_norm = rule
         batch, online, target = sample.batch, self.policy.q_net, self.policy.q_net_target
         self._set_training(True)
         before, after = (for_each(observations, self._to_device) for observations in sample.observations)
@@ -55,17 +53,17 @@ class TorchBackend:
         with torch.no_grad():
             next_q = target(after)
             best = (online(after) if double_q else next_q).argmax(dim=1, keepdim=True)
-            goals = torch.addcmul(rewards, discounts, next_q.gather(1, best)[:, 0])
+            targets = torch.addcmul(rewards, discounts, next_q.gather(1, best)[:, 0])
             if advantage:
                 q = target(before)
-                goals -= advantage * (q.amax(dim=1) - q.gather(1, actions)[:, 0])
+                targets -= advantage * (q.amax(dim=1) - q.gather(1, actions)[:, 0])
         taken = online(before).gather(1, actions).squeeze(1)
         measure = functional.smooth_l1_loss if huber else functional.mse_loss
         if sample.prioritized:
-            loss = (weights * measure(taken, goals, reduction="none")).mean()
-            batch.errors[:] = (taken.detach() - goals).cpu().numpy()
+            loss = (weights * measure(taken, targets, reduction="none")).mean()
+            batch.errors[:] = (taken.detach() - targets).cpu().numpy()
         else:
-            loss = measure(taken, goals)
+            loss = measure(taken, targets)
         self._descend(loss, max_grad_norm)
         return loss.detach()
 
@@ -74,16 +72,23 @@ class TorchBackend:
         if not self._fused:
             optimizer.zero_grad()
             loss.backward()
-            torch.nn.utils.clip_grad_norm_(self._trained, max_grad_norm)
+            torch.nn.utils.clip_grad_norm_(self.policy.parameters(), max_grad_norm)
             optimizer.step()
             return
-        found = torch.autograd.grad(loss, self._trained, materialize_grads=True)
-        gradients, group = [gradient.contiguous() for gradient in found], optimizer.param_groups[0]
-        norm = torch.linalg.vector_norm(torch.cat([gradient.view(-1) for gradient in gradients]))
-        means, variances, steps = ([state[key] for state in self._moments] for key in ("exp_avg", "exp_avg_sq", "step"))
+        group = optimizer.param_groups[0]
+        for parameter in group["params"]:
+            parameter.grad = None
+        loss.backward()
+        trained = [parameter for parameter in group["params"] if parameter.grad is not None]
+        states = [moments(optimizer, parameter) for parameter in trained]
+        for state in states:
+            state["step"] = state["step"].to(self.device, non_blocking=True)
+        gradients = [parameter.grad for parameter in self._online if parameter.grad is not None]
+        norm = torch.linalg.vector_norm(torch.cat([gradient.reshape(-1) for gradient in gradients]))
+        means, variances, steps = ([state[key] for state in states] for key in ("exp_avg", "exp_avg_sq", "step"))
         adam(
-            self._trained,  # type: ignore[arg-type]
-            gradients,
+            trained,
+            [parameter.grad for parameter in trained],
             means,
             variances,
             [],

@@ -22,14 +22,14 @@ class Network(NamedTuple):
     tanh: bool
 
 
-class Share(NamedTuple):
+class Shard(NamedTuple):
     """One thread's samples of a minibatch, and its room to work."""
 
     first: int
     samples: int
     stride: int  # between samples
     activations: np.ndarray  # per layer: [sample, unit]
-    spare: np.ndarray
+    buffer: np.ndarray
     scratch: Scratch
     splits: bool  # whether to use `_split_second_layer`
 
@@ -86,26 +86,26 @@ def act(net: Network, observations: np.ndarray, scratch: np.ndarray, actions: np
 
 
 @inner
-def forward(net: Network, row: int, observations: np.ndarray, size: int, share: Share) -> None:
-    """Leave each layer's activations for a share of `size` observations, under one `row` of parameters."""
-    parameters, last, count, stride = net.parameters[row], len(net.layers) - 1, share.samples, share.stride
-    values: Place = observations[share.first], np.int64(0), observations.shape[1]
+def forward(net: Network, row: int, observations: np.ndarray, size: int, shard: Shard) -> None:
+    """Leave each layer's activations for a shard of `size` observations, under one `row` of parameters."""
+    parameters, last, count, stride = net.parameters[row], len(net.layers) - 1, shard.samples, shard.stride
+    values: Place = observations[shard.first], np.int64(0), observations.shape[1]
     for layer in range(last + 1):
         inputs, outputs = net.layers[layer, INPUTS], net.layers[layer, OUTPUTS]
-        out = share.activations[layer], share.first * stride, stride
+        out = shard.activations[layer], shard.first * stride, stride
         weights = parameters, net.layers[layer, WEIGHTS], inputs
         start: Place = parameters, net.layers[layer, BIASES], np.int64(0)
-        if share.splits and layer == 1:
-            values, start = _split_second_layer(net, parameters, observations, size, share), out
-        floor = _f32(-np.inf if net.tanh or layer == last or (share.splits and layer == 0) else 0)
-        multiply(values, weights, start, out, floor, (count, inputs, outputs), np.bool_(True), share.scratch)
+        if shard.splits and layer == 1:
+            values, start = _split_second_layer(net, parameters, observations, size, shard), out
+        floor = _f32(-np.inf if net.tanh or layer == last or (shard.splits and layer == 0) else 0)
+        multiply(values, weights, start, out, floor, (count, inputs, outputs), np.bool_(True), shard.scratch)
         for sample in range(count if net.tanh and layer < last else 0):
             _tanh(out[0][out[1] + sample * stride :][:outputs])
         values = out
 
 
 def split_rows(net: Network, batch: Batch) -> int:
-    """The rows of `spare` that `_split_second_layer` needs, or 0 where it would not pay."""
+    """The rows of `buffer` that `_split_second_layer` needs, or 0 where it would not pay."""
     features, narrowest = int(net.layers[0, INPUTS]), min(net.layers[:2, OUTPUTS])
     pays = not net.tanh and max(128, 16 * features) <= min(narrowest, 2 * len(batch.actions))
     return 4 + 2 * features + len(batch.observations) if pays else 0
@@ -113,7 +113,7 @@ def split_rows(net: Network, batch: Batch) -> int:
 
 @inner(inline="always")
 def _split_second_layer(
-    net: Network, parameters: np.ndarray, observations: np.ndarray, size: int, share: Share
+    net: Network, parameters: np.ndarray, observations: np.ndarray, size: int, shard: Shard
 ) -> Place:
     """Apply the first layer's ReLU, and start the second layer's sums. Returns the values that are left to add.
 
@@ -121,8 +121,8 @@ def _split_second_layer(
     on, relu(z) = z + relu(-z): the first part is linear in the features, and the second is mostly zeros.
     """
     features, units, outputs = net.layers[0, INPUTS], net.layers[0, OUTPUTS], net.layers[1, OUTPUTS]
-    stride, spare, zero, no_floor = share.stride, share.spare, np.int64(0), _f32(-np.inf)
-    centre, signs = spare[:features], spare[stride:]
+    stride, buffer, zero, no_floor = shard.stride, shard.buffer, np.int64(0), _f32(-np.inf)
+    centre, signs = buffer[:features], buffer[stride:]
     through, linear, rest = 2 * stride, (3 + features) * stride, (4 + 2 * features) * stride
 
     for i in range(features):
@@ -136,24 +136,24 @@ def _split_second_layer(
         on = _f32(bias + dot(centre, weights) > 0)
         signs[unit] = _f32(1) - on - on
         for i in range(features):
-            spare[through + i * stride + unit] = on * weights[i]
-        spare[through + features * stride + unit] = on * bias
-    for sample in range(share.samples):
-        values, left = share.activations[0, (share.first + sample) * stride :], spare[rest + sample * stride :]
+            buffer[through + i * stride + unit] = on * weights[i]
+        buffer[through + features * stride + unit] = on * bias
+    for sample in range(shard.samples):
+        values, left = shard.activations[0, (shard.first + sample) * stride :], buffer[rest + sample * stride :]
         for unit in range(np.uint64(units)):
             value = values[unit]
             values[unit], left[unit] = _relu(value), _relu(signs[unit] * value)
 
     second, zeros = (parameters, net.layers[1, WEIGHTS], units), (net.parameters[ZERO], zero, zero)
-    slopes, sizes = (spare, linear, stride), (features + 1, units, outputs)
-    multiply((spare, through, stride), second, zeros, slopes, no_floor, sizes, np.bool_(True), share.scratch)
-    constant, biases = spare[linear + features * stride :], parameters[net.layers[1, BIASES] :]
+    slopes, sizes = (buffer, linear, stride), (features + 1, units, outputs)
+    multiply((buffer, through, stride), second, zeros, slopes, no_floor, sizes, np.bool_(True), shard.scratch)
+    constant, biases = buffer[linear + features * stride :], parameters[net.layers[1, BIASES] :]
     for unit in range(np.uint64(outputs)):
         constant[unit] += biases[unit]
-    given, sizes = (observations[share.first], zero, observations.shape[1]), (share.samples, features, outputs)
-    out = share.activations[1], share.first * stride, stride
-    multiply(given, slopes, (constant, zero, zero), out, no_floor, sizes, np.bool_(False), share.scratch)
-    return spare, rest, stride
+    given, sizes = (observations[shard.first], zero, observations.shape[1]), (shard.samples, features, outputs)
+    out = shard.activations[1], shard.first * stride, stride
+    multiply(given, slopes, (constant, zero, zero), out, no_floor, sizes, np.bool_(False), shard.scratch)
+    return buffer, rest, stride
 
 
 @inner

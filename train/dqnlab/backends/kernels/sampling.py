@@ -8,21 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from dqnlab.backends.kernels.batch import Batch
-from dqnlab.backends.kernels.chance import uniform
+from dqnlab.backends.kernels.rng import uniform
 from dqnlab_envs.jit import inner, kernel
 
 _LEAST_ERROR = 1e-3  # so that every transition can still be drawn
 
 
-class Steps(NamedTuple):
+class Transitions(NamedTuple):
     envs: int
     actions: np.ndarray
     rewards: np.ndarray
     dones: np.ndarray
     timeouts: np.ndarray
-    breaks: np.ndarray  # true where no return may run on into this slot from the one before
     tree: np.ndarray  # empty without priorities; tree[0] is the highest priority so far
-    stream: np.ndarray
+    rng: np.ndarray
 
 
 class Mirror(NamedTuple):
@@ -33,7 +32,7 @@ class Mirror(NamedTuple):
 
 @kernel
 def store(
-    steps: Steps,
+    stored: Transitions,
     observations: np.ndarray,
     next_observations: np.ndarray,
     position: int,
@@ -43,12 +42,12 @@ def store(
     rewards: np.ndarray,
 ) -> None:
     """Write one step of every environment, as if no episode ended."""
-    for env in range(steps.envs):
-        slot = position * steps.envs + env
+    for env in range(stored.envs):
+        slot = position * stored.envs + env
         for i in range(observations.shape[1]):
             observations[slot, i], next_observations[slot, i] = before[env, i], after[env, i]
-        steps.actions[slot], steps.rewards[slot] = actions[env], rewards[env]
-        steps.dones[slot] = steps.timeouts[slot] = 0
+        stored.actions[slot], stored.rewards[slot] = actions[env], rewards[env]
+        stored.dones[slot] = stored.timeouts[slot] = 0
 
 
 @inner
@@ -61,7 +60,7 @@ def _set_priority(tree: np.ndarray, slot: int, priority: float) -> None:
 
 
 @kernel
-def admit(tree: np.ndarray, first: int, count: int) -> None:
+def set_highest_priority(tree: np.ndarray, first: int, count: int) -> None:
     for slot in range(first, first + count):
         _set_priority(tree, slot, tree[0])
 
@@ -76,12 +75,14 @@ def reprioritize(tree: np.ndarray, batch: Batch, exponent: float) -> None:
 
 
 @kernel
-def draw(steps: Steps, batch: Batch, filled: int, position: int, n_steps: int, gamma: float, beta: float) -> None:
+def draw(
+    stored: Transitions, batch: Batch, filled: int, position: int, n_steps: int, gamma: float, beta: float
+) -> None:
     """Choose transitions, and fill in all of the batch but its observations."""
-    tree, capacity, size, heaviest = steps.tree, len(steps.rewards), len(batch.slots), 0.0
+    tree, capacity, size, heaviest = stored.tree, len(stored.rewards), len(batch.slots), 0.0
     for sample in range(size):
         if len(tree):
-            mass, node = uniform(steps.stream) * tree[1], 1
+            mass, node = uniform(stored.rng) * tree[1], 1
             while node < len(tree) // 2:
                 node *= 2
                 if mass >= tree[node] and tree[node + 1] > 0:
@@ -90,21 +91,21 @@ def draw(steps: Steps, batch: Batch, filled: int, position: int, n_steps: int, g
             batch.weights[sample] = tree[node] ** -beta
             heaviest = max(heaviest, batch.weights[sample])
         else:
-            batch.slots[sample] = int(uniform(steps.stream) * filled * steps.envs)
-    unwritten = position * steps.envs
+            batch.slots[sample] = int(uniform(stored.rng) * filled * stored.envs)
+    unwritten = position * stored.envs
     for sample in range(size):
         slot = batch.slots[sample]
-        batch.actions[sample] = steps.actions[slot]
-        total, discount = np.float64(steps.rewards[slot]), gamma
+        batch.actions[sample] = stored.actions[slot]
+        total, discount = np.float64(stored.rewards[slot]), gamma
         for _ in range(n_steps - 1):
-            following = slot + steps.envs - (capacity if slot + steps.envs >= capacity else 0)
-            if steps.dones[slot] or steps.breaks[following] or 0 <= following - unwritten < steps.envs:
+            following = slot + stored.envs - (capacity if slot + stored.envs >= capacity else 0)
+            if stored.dones[slot] or 0 <= following - unwritten < stored.envs:
                 break
             slot = following
-            total += discount * steps.rewards[slot]
+            total += discount * stored.rewards[slot]
             discount *= gamma
         batch.last_slots[sample], batch.rewards[sample] = slot, total
-        batch.discounts[sample] = discount * (1 - steps.dones[slot] * (1 - steps.timeouts[slot]))
+        batch.discounts[sample] = discount * (1 - stored.dones[slot] * (1 - stored.timeouts[slot]))
         if len(tree):
             batch.weights[sample] /= heaviest
 

@@ -18,7 +18,7 @@ from dqnlab.backends.kernels.network import (
     WEIGHTS,
     ZERO,
     Network,
-    Share,
+    Shard,
     best_action,
     dot,
     forward,
@@ -28,7 +28,7 @@ from dqnlab.backends.kernels.products import Scratch, multiply, transpose
 from dqnlab.backends.kernels.simd import DEPTH, LANES, SQUARE, WIDTH
 from dqnlab_envs.jit import inner, kernel
 
-NEXT_BEST, NEXT_VALUE, GAP, LOSS, SQUARES, ONES, NOTE_ROWS = range(7)
+NEXT_BEST, NEXT_VALUE, GAP, LOSS, SQUARES, ONES, STATISTIC_ROWS = range(7)
 PIECES = 8  # of the gradient's norm; fixed, so that threads change no result
 
 _f32 = np.float32
@@ -36,38 +36,38 @@ _phase = inner(inline="always")  # each level of calls would compile the product
 
 
 class Workspace(NamedTuple):
-    shares: int  # one for each thread
+    shards: int  # one for each thread
     stride: int  # between samples
     unit_stride: int
     splits: bool
     activations: np.ndarray  # per layer: [sample, unit]
     deltas: np.ndarray  # per layer: [sample, unit]
-    by_unit: np.ndarray  # per share: its deltas as [unit, sample]
-    spare: np.ndarray  # per share
-    blocks: np.ndarray  # per share: a Scratch's
+    by_unit: np.ndarray  # per shard: its deltas as [unit, sample]
+    buffer: np.ndarray  # per shard
+    blocks: np.ndarray  # per shard: a Scratch's
     masks: np.ndarray
-    notes: np.ndarray
+    statistics: np.ndarray
 
 
-def workspace(net: Network, batch: Batch, shares: int) -> Workspace:
-    """Room for an update in so many shares, or in fewer."""
+def workspace(net: Network, batch: Batch, shards: int) -> Workspace:
+    """Room for an update in so many shards, or in fewer."""
     samples, depth = len(batch.observations), len(net.layers)
     stride, unit_stride = padded(int(net.layers[:, :WEIGHTS].max())) | 16, samples | 16  # off the cache's own strides
     units, split = int(net.layers[:, OUTPUTS].max()) + 2 * SQUARE, split_rows(net, batch)
-    notes = aligned_zeros(NOTE_ROWS, samples)
-    notes[ONES] = 1
+    statistics = aligned_zeros(STATISTIC_ROWS, samples)
+    statistics[ONES] = 1
     return Workspace(
-        shares,
+        shards,
         stride,
         unit_stride,
         split > 0,
         aligned_zeros(depth, samples * stride),
         aligned_zeros(depth, samples * stride),
-        aligned_zeros(shares, units * unit_stride),
-        aligned_zeros(shares, max(units, split) * stride),
-        aligned_zeros(shares, DEPTH * WIDTH),
-        np.zeros((shares, max(samples, units) + 16), np.int64),
-        notes,
+        aligned_zeros(shards, units * unit_stride),
+        aligned_zeros(shards, max(units, split) * stride),
+        aligned_zeros(shards, DEPTH * WIDTH),
+        np.zeros((shards, max(samples, units) + 16), np.int64),
+        statistics,
     )
 
 
@@ -83,31 +83,31 @@ class Rule(NamedTuple):
 
 
 @_phase
-def _errors(net: Network, work: Workspace, batch: Batch, rule: Rule, share: Share) -> None:
+def _errors(net: Network, work: Workspace, batch: Batch, rule: Rule, shard: Shard) -> None:
     """Leave the online network's activations, and the loss's slope at its outputs."""
-    last, stride, notes = len(net.layers) - 1, work.stride, work.notes
+    last, stride, statistics = len(net.layers) - 1, work.stride, work.statistics
     q, slopes, actions = work.activations[last], work.deltas[last], net.layers[last, OUTPUTS]
     online, target = np.int64(ONLINE), np.int64(TARGET)
-    size, samples = len(batch.actions), range(share.first, share.first + share.samples)
+    size, samples = len(batch.actions), range(shard.first, shard.first + shard.samples)
 
-    forward(net, online if rule.double_q else target, batch.next_observations, size, share)
+    forward(net, online if rule.double_q else target, batch.next_observations, size, shard)
     for sample in samples:
-        notes[NEXT_BEST, sample] = best_action(q, sample * stride, actions)
+        statistics[NEXT_BEST, sample] = best_action(q, sample * stride, actions)
     if rule.double_q:
-        forward(net, target, batch.next_observations, size, share)
+        forward(net, target, batch.next_observations, size, shard)
     for sample in samples:
-        notes[NEXT_VALUE, sample] = q[sample * stride + int(notes[NEXT_BEST, sample])]
+        statistics[NEXT_VALUE, sample] = q[sample * stride + int(statistics[NEXT_BEST, sample])]
 
     if rule.advantage:
-        forward(net, target, batch.observations, size, share)
+        forward(net, target, batch.observations, size, shard)
         for sample in samples:
             at = sample * stride
-            notes[GAP, sample] = q[at + best_action(q, at, actions)] - q[at + batch.actions[sample]]
-    forward(net, online, batch.observations, size, share)
+            statistics[GAP, sample] = q[at + best_action(q, at, actions)] - q[at + batch.actions[sample]]
+    forward(net, online, batch.observations, size, shard)
 
     for sample in samples:
-        goal = batch.rewards[sample] + batch.discounts[sample] * notes[NEXT_VALUE, sample]
-        goal -= _f32(rule.advantage) * notes[GAP, sample]
+        goal = batch.rewards[sample] + batch.discounts[sample] * statistics[NEXT_VALUE, sample]
+        goal -= _f32(rule.advantage) * statistics[GAP, sample]
         taken = sample * stride + batch.actions[sample]
         error = batch.errors[sample] = q[taken] - goal
         slope, loss = error + error, error * error
@@ -115,17 +115,17 @@ def _errors(net: Network, work: Workspace, batch: Batch, rule: Rule, share: Shar
             slope = _f32(1) if error > 1 else _f32(-1) if error < -1 else error
             loss = slope * (error - _f32(0.5) * slope)
         weight = batch.weights[sample] / _f32(size)
-        notes[LOSS, sample] = weight * loss
+        statistics[LOSS, sample] = weight * loss
         for action in range(actions):
             slopes[sample * stride + action] = weight * slope if action == batch.actions[sample] else 0
 
 
 @inner
-def _span(length: int, unit: int, share: int, shares: int) -> tuple[int, int]:
-    """The first index and the count of one share of `length`, cut at multiples of `unit`."""
+def _span(length: int, unit: int, shard: int, shards: int) -> tuple[int, int]:
+    """The first index and the count of one shard of `length`, cut at multiples of `unit`."""
     units = (length + unit - 1) // unit
-    first = min(length, units * share // shares * unit)
-    return first, min(length, units * (share + 1) // shares * unit) - first
+    first = min(length, units * shard // shards * unit)
+    return first, min(length, units * (shard + 1) // shards * unit) - first
 
 
 @inner(inline="never")
@@ -136,13 +136,13 @@ def _through_activation(deltas: np.ndarray, activations: np.ndarray, tanh: bool)
 
 
 @_phase
-def _propagate(net: Network, work: Workspace, batch: Batch, rule: Rule, share: int) -> None:
-    """One share of the samples, forward and back."""
-    first, count = _span(len(batch.actions), np.int64(1), share, work.shares)
-    stride, scratch = work.stride, Scratch(work.blocks[share], work.masks[share])
+def _propagate(net: Network, work: Workspace, batch: Batch, rule: Rule, shard: int) -> None:
+    """One shard of the samples, forward and back."""
+    first, count = _span(len(batch.actions), np.int64(1), shard, work.shards)
+    stride, scratch = work.stride, Scratch(work.blocks[shard], work.masks[shard])
     zeros = net.parameters[ZERO], np.int64(0), np.int64(0)
     _errors(
-        net, work, batch, rule, Share(first, count, stride, work.activations, work.spare[share], scratch, work.splits)
+        net, work, batch, rule, Shard(first, count, stride, work.activations, work.buffer[shard], scratch, work.splits)
     )
     for layer in range(len(net.layers) - 1, 0, -1):
         inputs, outputs = net.layers[layer, INPUTS], net.layers[layer, OUTPUTS]
@@ -154,28 +154,31 @@ def _propagate(net: Network, work: Workspace, batch: Batch, rule: Rule, share: i
 
 
 @_phase
-def _gradients(net: Network, work: Workspace, batch: Batch, share: int) -> None:
-    """The gradients of one share of each layer's units."""
+def _gradients(net: Network, work: Workspace, batch: Batch, shard: int) -> None:
+    """The gradients of one shard of each layer's units."""
     gradient, size, scratch = (
         net.parameters[GRADIENT],
         len(batch.actions),
-        Scratch(work.blocks[share], work.masks[share]),
+        Scratch(work.blocks[shard], work.masks[shard]),
     )
     zeros = net.parameters[ZERO], np.int64(0), np.int64(0)
-    by_unit, spare = (work.by_unit[share], np.int64(0), work.unit_stride), (work.spare[share], np.int64(0), work.stride)
+    by_unit, buffer = (
+        (work.by_unit[shard], np.int64(0), work.unit_stride),
+        (work.buffer[shard], np.int64(0), work.stride),
+    )
     values = batch.observations[0], np.int64(0), batch.observations.shape[1]
     for layer in range(len(net.layers)):
         inputs = net.layers[layer, INPUTS]
-        first, count = _span(net.layers[layer, OUTPUTS], np.int64(SQUARE), share, work.shares)
+        first, count = _span(net.layers[layer, OUTPUTS], np.int64(SQUARE), shard, work.shards)
         weights, ragged = net.layers[layer, WEIGHTS] + first * inputs, inputs % LANES != 0
         transpose((work.deltas[layer], first, work.stride), by_unit, size, count)
-        out = spare if ragged else (gradient, weights, inputs)
+        out = buffer if ragged else (gradient, weights, inputs)
         multiply(by_unit, values, zeros, out, _f32(-np.inf), (count, size, inputs), np.bool_(False), scratch)
         biases = gradient[net.layers[layer, BIASES] + first :]
         for unit in range(count):
-            biases[unit] = dot(work.notes[ONES, :size], by_unit[0][unit * by_unit[2] :])
+            biases[unit] = dot(work.statistics[ONES, :size], by_unit[0][unit * by_unit[2] :])
             for i in range(np.uint64(inputs if ragged else 0)):
-                gradient[np.uint64(weights + unit * inputs) + i] = spare[0][np.uint64(unit * spare[2]) + i]
+                gradient[np.uint64(weights + unit * inputs) + i] = buffer[0][np.uint64(unit * buffer[2]) + i]
         values = work.activations[layer], np.int64(0), work.stride
 
 
@@ -183,25 +186,27 @@ def _gradients(net: Network, work: Workspace, batch: Batch, share: int) -> None:
 def _measure(net: Network, work: Workspace, piece: int) -> None:
     first, count = _span(net.size, np.int64(16), piece, np.int64(PIECES))
     gradient = net.parameters[GRADIENT, first : first + count]
-    work.notes[SQUARES, piece] = dot(gradient, gradient)
+    work.statistics[SQUARES, piece] = dot(gradient, gradient)
 
 
 @inner(fastmath={"contract"})
-def _descend(net: Network, work: Workspace, rule: Rule, share: int) -> None:
-    """Clip the gradient, and take Adam's step on one share of the parameters."""
+def _descend(net: Network, work: Workspace, rule: Rule, shard: int) -> None:
+    """Clip the gradient, and take Adam's step on one shard of the parameters."""
     squares = 0.0
     for piece in range(PIECES):
-        squares += work.notes[SQUARES, piece]
+        squares += work.statistics[SQUARES, piece]
     clip = rule.max_grad_norm / (np.sqrt(squares) + 1e-6)
     clip, step = _f32(1 if clip > 1 else clip), net.adam_steps[0] + 1.0
     rate = _f32(rule.learning_rate / (1 - rule.beta1**step))
     unbias = _f32(1 / np.sqrt(1 - rule.beta2**step))
     fresh1, fresh2, eps, tiny = _f32(1 - rule.beta1), _f32(1 - rule.beta2), _f32(rule.eps), _f32(1e-30)
-    first, count = _span(net.size, np.int64(16), share, work.shares)
+    first, count = _span(net.size, np.int64(16), shard, work.shards)
     weights, gradient = net.parameters[ONLINE, first:], net.parameters[GRADIENT, first:]
     means, variances = net.parameters[MEAN, first:], net.parameters[VARIANCE, first:]
+    for i in range(count if clip != 1 else 0):
+        gradient[i] *= clip
     for i in range(count):
-        slope = clip * gradient[i]
+        slope = gradient[i]
         mean = means[i] + fresh1 * (slope - means[i])
         variance = variances[i] + fresh2 * (slope * slope - variances[i])
         # A dead unit's moments decay into denormals, which are many times slower.
@@ -213,19 +218,19 @@ def _descend(net: Network, work: Workspace, rule: Rule, share: int) -> None:
 def _update(net: Network, work: Workspace, batch: Batch, numbers: tuple) -> float:
     """One gradient step; `numbers` are a Rule's fields. Returns the loss."""
     rule = Rule(*numbers)
-    for share in prange(work.shares):
-        _propagate(net, work, batch, rule, np.int64(share))
-    for share in prange(work.shares):
-        _gradients(net, work, batch, np.int64(share))
+    for shard in prange(work.shards):
+        _propagate(net, work, batch, rule, np.int64(shard))
+    for shard in prange(work.shards):
+        _gradients(net, work, batch, np.int64(shard))
     for piece in prange(PIECES):
         _measure(net, work, np.int64(piece))
-    for share in prange(work.shares):
-        _descend(net, work, rule, np.int64(share))
+    for shard in prange(work.shards):
+        _descend(net, work, rule, np.int64(shard))
     for i in range(len(net.adam_steps)):
         net.adam_steps[i] += 1
     loss = 0.0
     for sample in range(len(batch.actions)):
-        loss += work.notes[LOSS, sample]
+        loss += work.statistics[LOSS, sample]
     return loss
 
 

@@ -1,0 +1,66 @@
+"""The options that `dqnlab.DQN` adds, and how they and SB3's become a buffer and a policy."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
+
+from dqnlab.backends.adam import Adam
+
+if TYPE_CHECKING:
+    from dqnlab.agent.dqn import DQN
+
+SAVED_OPTIONS = ("double_q", "loss", "advantage", "priority_exponent", "mirror", "hold_random", "random_weights")
+
+
+def plain_options(model: "DQN") -> dict[str, Any]:
+    """Our options as JSON values, which a zip can hold without pickling."""
+
+    def plain(value: Any) -> Any:
+        return (
+            {key: plain(part) for key, part in value.items()}
+            if isinstance(value, Mapping)
+            else np.asarray(value).tolist()
+        )
+
+    return {name: plain(getattr(model, name)) for name in SAVED_OPTIONS}
+
+
+def check(model: "DQN") -> None:
+    for name, choices in (("loss", ("huber", "mse")), ("backend", ("auto", "compiled", "torch"))):
+        if getattr(model, name) not in choices:
+            raise ValueError(f"{name} must be one of {', '.join(choices)}, not {getattr(model, name)!r}")
+    if not (0 <= model.advantage < 1 and 0 <= model.priority_exponent <= 1 and model.hold_random >= 1):
+        raise ValueError("advantage must be in [0, 1), priority_exponent in [0, 1], and hold_random 1 or more")
+
+
+@contextmanager
+def as_sb3_builds_them(model: "DQN") -> Iterator[None]:
+    """Change the options while SB3 sets the model up, and then put back what the user gave.
+
+    SB3 records the buffer that it chose, which would overrule `gamma` and `n_steps` at load.
+    """
+    given, is_loaded = model.replay_buffer_kwargs, "exploration_schedule" in vars(model)
+    if model.n_steps == 1:
+        model.n_steps = vars(model).pop("_dict_n_steps", 1)
+    if model.replay_buffer_class is NStepReplayBuffer and model.n_steps == 1 and not is_loaded:
+        model.n_steps = given.get("n_steps", 3)
+    if model.replay_buffer_class in (ReplayBuffer, DictReplayBuffer, NStepReplayBuffer):
+        model.replay_buffer_class = None
+        given = {key: value for key, value in given.items() if key not in ("n_steps", "gamma")}
+    elif model.replay_buffer_class and model.n_steps > 1 and given.get("n_steps") != model.n_steps:
+        raise ValueError("n_steps does not reach a custom replay_buffer_class; give it in replay_buffer_kwargs")
+    kept = model.replay_buffer_class, given, model.policy_kwargs, model.n_steps
+    model.replay_buffer_kwargs, model.policy_kwargs = dict(given), dict(model.policy_kwargs)
+    swaps_adam = model.policy_class in model.policy_aliases.values() and "optimizer_class" not in model.policy_kwargs
+    if swaps_adam:
+        model.policy_kwargs["optimizer_class"] = Adam
+    if model.replay_buffer_class or model.observation_space.shape is None:
+        model.n_steps = 1  # SB3 has no n-step buffer for Dict observations; our sampler needs none
+    yield
+    model.replay_buffer_class, model.replay_buffer_kwargs, model.policy_kwargs, model.n_steps = kept
+    if swaps_adam:
+        model.policy.optimizer_class = torch.optim.Adam
