@@ -1,27 +1,19 @@
-"""Compiling kernels with numba: where the code is cached, and how it is called cheaply."""
+"""Compiling kernels with numba: the options that they share, and how they are called cheaply."""
 
-import hashlib
-import os
 import sys
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numba
 from numba.core import event
 
+from dqnlab_envs.kernel_cache import KernelCache
+
 Kernel = Callable[..., Any]
 
-
-@cache
-def _cache_folder(package: Path) -> str:
-    # numba notices a change only in a kernel's own file, not in the kernels that it calls.
-    sources = b"".join(path.read_bytes() for path in sorted(package.glob("*.py")))
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    root = Path(numba.config.CACHE_DIR or user_cache / "dqnlab")
-    return str(root / hashlib.sha256(sources).hexdigest()[:16])
+if numba.config.DISABLE_JIT:
+    raise OSError("dqnlab's kernels cannot run uncompiled: unset NUMBA_DISABLE_JIT")
 
 
 def kernel(function: Kernel | None = None, *, variant: str = "", **options: Any) -> Any:
@@ -32,13 +24,7 @@ def kernel(function: Kernel | None = None, *, variant: str = "", **options: Any)
     if function is None:
         return partial(kernel, variant=variant, **options)
     compiled = numba.njit(function, **{"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True} | options)
-    config = numba.config
-    configured = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
-    config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent) + variant
-    config.CACHE_LOCATOR_CLASSES = "UserProvidedCacheLocator"  # the other places would serve stale code
-    with suppress(RuntimeError):  # nowhere to write: each process compiles for itself
-        compiled.enable_caching()
-    config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = configured
+    compiled._cache = KernelCache(function, variant)
     return compiled
 
 
