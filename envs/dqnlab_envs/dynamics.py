@@ -1,22 +1,23 @@
 """The maze's rules, compiled once for the single and the vector environment."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from dqnlab_envs.geometry import FreeSpace, free_fraction, is_free
-from dqnlab_envs.jit import kernel
+from dqnlab_envs.geometry import FreeSpace, Point, free_fraction, is_clear
+from dqnlab_envs.jit import inner, kernel
 
-STRIDE = 0.02
+STRIDE = 0.02  # these two hold unless a maze brings its own
 GOAL_RADIUS = 0.03
 RAY_RANGE = 0.5
 SHAPING = 0.2
 STEP_COST = 0.4  # the shaping's maximum, so that lingering never pays
 BUMP_COST = 0.005
 REWARDS = ("shaped", "course", "sparse")
-OBSERVATIONS = ("position", "fourier", "sensors")
+OBSERVATIONS = ("position", "fourier", "sensors", "tiles")
 _SHAPED, _COURSE, _SPARSE = range(3)
-_POSITION, _FOURIER, _SENSORS = range(3)
+_POSITION, _FOURIER, _SENSORS, _TILES = range(4)
 
 # The columns of an agent's state. One with sensors also keeps its last moves, newest first:
 # a push's x and y, and 1 if it was blocked.
@@ -26,24 +27,67 @@ STATE_SIZE = MOVES + 3 * KEPT_MOVES
 FIRST_RAY = 2 + 3 * KEPT_MOVES  # in a sensor observation
 
 
-@kernel
-def move(space: FreeSpace, state: np.ndarray, push_x: float, push_y: float, reward: int) -> tuple[float, bool]:
-    """Apply one action to `state`. Returns the reward, and whether the agent is at the goal."""
+class Rules(NamedTuple):
+    """A maze as the kernels see it. Its tiles are one stride wide, and begin at (tile_x, tile_y)."""
+
+    space: FreeSpace
+    goals: np.ndarray
+    stride: float
+    goal_radius: float
+    tile_x: float
+    tile_y: float
+    tiles_per_side: int
+
+
+def make_rules(space: FreeSpace, goals: np.ndarray, stride: float, goal_radius: float, start: Point) -> Rules:
+    """With a tile centred on each point that lies a whole number of strides from `start` along both axes."""
+    tile_x, tile_y = (-((stride / 2 - coordinate) % stride) for coordinate in start)
+    return Rules(space, goals, stride, goal_radius, tile_x, tile_y, math.ceil(1 / stride + 1e-6) + 1)
+
+
+@inner
+def tile_at(rules: Rules, x: float, y: float) -> int:
+    # The small shift keeps rounding from deciding for a point on the border of two tiles.
+    column, row = int((x - rules.tile_x) / rules.stride + 1e-6), int((y - rules.tile_y) / rules.stride + 1e-6)
+    return min(row, rules.tiles_per_side - 1) * rules.tiles_per_side + min(column, rules.tiles_per_side - 1)
+
+
+@inner
+def _find_goal(rules: Rules, state: np.ndarray) -> tuple[float, float, float, bool]:
+    """The offset and distance to the nearest goal, and whether the agent is at any.
+
+    A state that holds the maze's first goal stands for all its goals.
+    """
+    goals, x, y = rules.goals, state[X], state[Y]
+    has_all = state[GOAL_X] == goals[0, 0] and state[GOAL_Y] == goals[0, 1]
+    nearest_x, nearest_y, nearest, arrived = 0.0, 0.0, np.inf, False
+    for i in range(len(goals) if has_all else 1):
+        to_x, to_y = (goals[i, 0] - x, goals[i, 1] - y) if has_all else (state[GOAL_X] - x, state[GOAL_Y] - y)
+        distance = math.sqrt(to_x * to_x + to_y * to_y)
+        if distance < nearest:
+            nearest_x, nearest_y, nearest = to_x, to_y, distance
+        if distance < rules.goal_radius and not arrived:
+            arrived = is_clear(rules.space, x, y, to_x, to_y)
+    return nearest_x, nearest_y, nearest, arrived
+
+
+@inner
+def move(rules: Rules, state: np.ndarray, push_x: float, push_y: float, reward: int) -> tuple[float, bool]:
+    """Apply one action to `state`. Returns the reward, and whether the agent is at a goal."""
     length = math.sqrt(push_x * push_x + push_y * push_y)
     if length > 1:
         push_x, push_y = push_x / length, push_y / length
-    blocked = free_fraction(space, state[X], state[Y], STRIDE * push_x, STRIDE * push_y) < 1
+    dx, dy = rules.stride * push_x, rules.stride * push_y
+    blocked = free_fraction(rules.space, state[X], state[Y], dx, dy) < 1
     if not blocked:
         # Rounding makes a place the same number by whichever route it is reached.
-        state[X] = np.rint((state[X] + STRIDE * push_x) * 1e12) / 1e12 + 0.0
-        state[Y] = np.rint((state[Y] + STRIDE * push_y) * 1e12) / 1e12 + 0.0
+        state[X] = np.rint((state[X] + dx) * 1e12) / 1e12 + 0.0
+        state[Y] = np.rint((state[Y] + dy) * 1e12) / 1e12 + 0.0
     if len(state) > MOVES:
         for column in range(STATE_SIZE - 1, MOVES + 2, -1):
             state[column] = state[column - 3]
         state[MOVES], state[MOVES + 1], state[MOVES + 2] = push_x, push_y, blocked
-    to_x, to_y = state[GOAL_X] - state[X], state[GOAL_Y] - state[Y]
-    distance = math.sqrt(to_x * to_x + to_y * to_y)
-    arrived = distance < GOAL_RADIUS
+    _, _, distance, arrived = _find_goal(rules, state)
     if reward == _SPARSE:
         return 1.0 if arrived else 0.0, arrived
     nearness = math.sqrt(2.0) - distance
@@ -52,16 +96,18 @@ def move(space: FreeSpace, state: np.ndarray, push_x: float, push_y: float, rewa
 
 
 @kernel
-def observe(space: FreeSpace, state: np.ndarray, kind: int, vectors: np.ndarray, out: np.ndarray) -> None:
-    """Write an observation. `vectors` are the Fourier frequencies, or the rays' directions."""
+def observe(rules: Rules, state: np.ndarray, kind: int, vectors: np.ndarray, out: np.ndarray) -> int:
+    """Write an observation's features, or return its tile. `vectors` are Fourier frequencies or rays' directions."""
     x, y = state[X], state[Y]
+    if kind == _TILES:
+        return tile_at(rules, x, y)
     if kind == _SENSORS:
-        out[0], out[1] = state[GOAL_X] - x, state[GOAL_Y] - y
+        out[0], out[1], _, _ = _find_goal(rules, state)
         for i in range(3 * KEPT_MOVES):
             out[2 + i] = state[MOVES + i]
         for i in range(len(vectors)):
             out[FIRST_RAY + i] = RAY_RANGE * free_fraction(
-                space, x, y, RAY_RANGE * vectors[i, 0], RAY_RANGE * vectors[i, 1]
+                rules.space, x, y, RAY_RANGE * vectors[i, 0], RAY_RANGE * vectors[i, 1]
             )
     elif kind == _FOURIER:
         out[0], out[1] = 2 * x - 1, 2 * y - 1
@@ -70,13 +116,20 @@ def observe(space: FreeSpace, state: np.ndarray, kind: int, vectors: np.ndarray,
             out[2 + 2 * i], out[3 + 2 * i] = math.sin(phase), math.cos(phase)
     else:
         out[0], out[1] = x, y
+    return 0
 
 
 @kernel
-def count_footholds(space: FreeSpace, x: float, y: float) -> int:
-    """The free points that lie a whole number of strides from (x, y) along each axis."""
-    count = 0
-    for i in range(int(1 / STRIDE) + 1):
-        for j in range(int(1 / STRIDE) + 1):
-            count += is_free(space, x % STRIDE + i * STRIDE, y % STRIDE + j * STRIDE)
-    return count
+def step(
+    rules: Rules,
+    state: np.ndarray,
+    push_x: float,
+    push_y: float,
+    reward_kind: int,
+    observation_kind: int,
+    vectors: np.ndarray,
+    out: np.ndarray,
+) -> tuple[float, bool, int]:
+    """`move` and `observe` in one call, since a call costs more than either."""
+    reward, arrived = move(rules, state, push_x, push_y, reward_kind)
+    return reward, arrived, observe(rules, state, observation_kind, vectors, out)

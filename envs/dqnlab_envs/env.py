@@ -9,7 +9,6 @@ import numpy as np
 
 from dqnlab_envs.dynamics import (
     FIRST_RAY,
-    GOAL_RADIUS,
     GOAL_X,
     GOAL_Y,
     MOVES,
@@ -18,23 +17,26 @@ from dqnlab_envs.dynamics import (
     STATE_SIZE,
     X,
     Y,
-    move,
     observe,
+    step,
 )
 from dqnlab_envs.files import MazeSource, load_maze
 from dqnlab_envs.generators import SEED_RANGES, corridor_maze
+from dqnlab_envs.geometry import Point
 from dqnlab_envs.jit import Kernel, entry
 from dqnlab_envs.maze import Maze, MazeError
 from dqnlab_envs.observations import layout, mirror
+from dqnlab_envs.shortest import shortest_path_length
 
 if TYPE_CHECKING:
-    from dqnlab_envs.drawing import Window
+    from dqnlab_envs.drawing import Painter, Window
 
 _MOST_RAYS = 360
 _PLACEMENT_TRIES = 1000
+_UNIT_SQUARE = 0.0, 0.0, 1.0, 1.0
 
 
-class ContinuousMaze(gym.Env[np.ndarray, Any]):
+class ContinuousMaze(gym.Env[Any, Any]):
     """Steer a point to a goal in the unit square. docs/maze.md describes the options."""
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array", "human"], "render_fps": 30}  # noqa: RUF012
@@ -68,11 +70,13 @@ class ContinuousMaze(gym.Env[np.ndarray, Any]):
         self.new_mazes, self.random_start, self.random_goal = new_mazes, random_start, random_goal
         self.ends_at_goal = reward != "course"
         self.render_mode, self.draw_rays = render_mode, draw_rays
-        self.vectors, self.observation_space = layout(observation, rays)
+        self.vectors, self.observation_space = layout(observation, rays, self.maze.rules.tiles_per_side)
         self.action_space = gym.spaces.Box(-1, 1, (2,))
-        self._observation_size = len(self.observation_space.low)
+        self._observation_size = sum(self.observation_space.shape or ())
         self._fixed_limit = step_limit
+        self._painter: Painter | None = None
         self._window: Window | None = None
+        self._no_features = np.zeros(0, np.float32)
         self._begin(self.maze.start, self.maze.goal)
 
     @property
@@ -81,8 +85,17 @@ class ContinuousMaze(gym.Env[np.ndarray, Any]):
         return bool(self.new_mazes or self.random_start or self.random_goal)
 
     @property
-    def position(self) -> tuple[float, float]:
+    def position(self) -> Point:
         return self.state.item(X), self.state.item(Y)
+
+    @property
+    def goals(self) -> tuple[Point, ...]:
+        """The points of which this episode must reach one."""
+        return self.maze.goals if self.goal == self.maze.goal else (self.goal,)
+
+    def shortest_path_length(self) -> int | None:
+        """The fewest four-direction steps from this episode's start to a goal."""
+        return shortest_path_length(self.maze, self.start, self.goal)
 
     def fingerprint(self) -> bytes | None:
         """All that decides the rest of this episode, so that a greedy agent that meets it twice will loop for ever.
@@ -98,40 +111,41 @@ class ContinuousMaze(gym.Env[np.ndarray, Any]):
         """
         return mirror(self.observation, len(self.vectors), actions)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """`options` may give a `maze` from now on, and a `start` or `goal` for this episode."""
         super().reset(seed=seed)
         options = options or {}
         if unknown := options.keys() - {"maze", "start", "goal"}:
             raise MazeError(f"unknown reset option {min(unknown)!r}; there are maze, start and goal")
         if "maze" in options:
-            self.maze = load_maze(options["maze"])
+            maze = load_maze(options["maze"])
+            if self.observation == "tiles" and maze.rules.tiles_per_side != self.maze.rules.tiles_per_side:
+                raise MazeError("this maze has another stride, and so other tiles: make a new environment for it")
+            self.maze = maze
         elif self.new_mazes:
             seeds = SEED_RANGES[self.new_mazes]
             self.maze = corridor_maze(seeds[self.np_random.integers(len(seeds)) if seed is None else seed % len(seeds)])
         start, goal = self._draw_ends()
         if options.keys() - {"maze"}:
-            checked = Maze(options.get("start", start), options.get("goal", goal), self.maze.free)
-            start, goal = checked.start, checked.goal
+            start, goal = self.maze.checked_ends(options.get("start", start), options.get("goal", goal))
         self._begin(start, goal)
         if self.render_mode == "human":
             self.render()
         return self.observation_at(self.state), {}
 
-    def _draw_ends(self) -> tuple[tuple[float, float], tuple[float, float]]:
+    def _draw_ends(self) -> tuple[Point, Point]:
         maze = self.maze
         if not (self.random_start or self.random_goal):
             return maze.start, maze.goal
         for _ in range(_PLACEMENT_TRIES):
             start = maze.random_point(self.np_random) if self.random_start else maze.start
             goal = maze.random_point(self.np_random) if self.random_goal else maze.goal
-            if math.dist(start, goal) > GOAL_RADIUS and maze.connects(start, goal):
+            nearest = min(math.dist(start, each) for each in ((goal,) if self.random_goal else maze.goals))
+            if nearest > maze.goal_radius and maze.connects(start, goal):
                 return start, goal
         raise MazeError("the maze has no room for a random start or goal")
 
-    def _begin(self, start: tuple[float, float], goal: tuple[float, float]) -> None:
+    def _begin(self, start: Point, goal: Point) -> None:
         self.start, self.goal = start, goal
         self.state = np.zeros(STATE_SIZE if self.observation == "sensors" else MOVES)
         self.state[X], self.state[Y] = start
@@ -139,7 +153,7 @@ class ContinuousMaze(gym.Env[np.ndarray, Any]):
         self.steps = 0
         self.step_limit = self._fixed_limit or self.maze.step_limit
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         try:
             push_x, push_y = action.tolist() if isinstance(action, np.ndarray) else action
             usable = math.isfinite(push_x + push_y)
@@ -147,21 +161,25 @@ class ContinuousMaze(gym.Env[np.ndarray, Any]):
             usable = False
         if not usable:
             raise MazeError(f"an action is two finite numbers, not {action!r}")
-        reward, arrived = _kernels()[0](self.maze.space, self.state, push_x, push_y, self.reward_kind)
+        size = self._observation_size
+        features = np.empty(size, np.float32) if size else self._no_features
+        reward, arrived, tile = _kernels()[0](
+            self.maze.rules, self.state, push_x, push_y, self.reward_kind, self.observation_kind, self.vectors, features
+        )
         self.steps += 1
         terminated = arrived and self.ends_at_goal
         truncated = self.steps >= self.step_limit and not terminated
         if self.render_mode == "human":
             self.render()
-        return self.observation_at(self.state), reward, terminated, truncated, {"is_success": arrived}
+        return features if size else tile, reward, terminated, truncated, {"is_success": arrived}
 
-    def observation_at(self, state: np.ndarray) -> np.ndarray:
-        observation = np.empty(self._observation_size, np.float32)
-        _kernels()[1](self.maze.space, state, self.observation_kind, self.vectors, observation)
-        return observation
+    def observation_at(self, state: np.ndarray) -> Any:
+        features = np.empty(self._observation_size, np.float32)
+        tile = _kernels()[1](self.maze.rules, state, self.observation_kind, self.vectors, features)
+        return features if self._observation_size else tile
 
     def render(self) -> Any:
-        from dqnlab_envs.drawing import Window, draw
+        from dqnlab_envs.drawing import Painter, Window
 
         if self.render_mode is None:
             gym.logger.warn("render() needs a render_mode, such as gym.make(..., render_mode='rgb_array')")
@@ -169,7 +187,11 @@ class ContinuousMaze(gym.Env[np.ndarray, Any]):
         ray_ends = np.zeros((0, 2))
         if self.observation == "sensors" and self.draw_rays:
             ray_ends = self.position + self.vectors * self.observation_at(self.state)[FIRST_RAY:, None]
-        frame = draw(self.maze, self.position, self.goal, ray_ends)
+        if not self._painter or self._painter.maze is not self.maze:
+            # Frames keep one size from episode to episode, as a video needs.
+            bounds = _UNIT_SQUARE if self.new_mazes else self.maze.bounds
+            self._painter = Painter(self.maze, bounds)
+        frame = self._painter.draw(self.position, self.goals, ray_ends)
         if self.render_mode == "rgb_array":
             return frame
         self._window = self._window or Window("dqnlab maze", self.metadata["render_fps"])
@@ -191,8 +213,6 @@ def _index(name: str, value: Any, choices: tuple[Any, ...]) -> int:
 @cache
 def _kernels() -> tuple[Kernel, Kernel]:
     # Kept off the instances, which can then be pickled and copied.
-    space, state = corridor_maze(0).space, np.zeros(STATE_SIZE)
-    return (
-        entry(move, space, state, 0.0, 0.0, 0),
-        entry(observe, space, state, 0, np.zeros((1, 2)), np.zeros(1, np.float32)),
-    )
+    rules, state = corridor_maze(0).rules, np.zeros(STATE_SIZE)
+    sensing = 0, np.zeros((1, 2)), np.zeros(1, np.float32)
+    return entry(step, rules, state, 0.0, 0.0, 0, *sensing), entry(observe, rules, state, *sensing)

@@ -11,6 +11,8 @@ from typing import Any
 from dqnlab_envs.generators import corridor_maze, perfect_maze
 from dqnlab_envs.grid import parse_grid
 from dqnlab_envs.maze import Maze, MazeError
+from dqnlab_envs.micromouse import is_micromouse, parse_micromouse
+from dqnlab_envs.picture import open_picture, read_picture
 
 MOST_FILE_BYTES = 10_000_000
 MazeSource = Maze | Mapping[str, Any] | int | str | os.PathLike[str]
@@ -36,7 +38,7 @@ def load_maze(source: MazeSource) -> Maze:
     except OSError as error:
         raise MazeError(f"cannot read maze {source}: {error.strerror}") from None
     except UnicodeDecodeError:
-        raise MazeError(f"{source}: not UTF-8 text") from None
+        raise MazeError(f"{source}: neither UTF-8 text nor a picture (PNG, GIF, BMP, JPEG, TIFF or WebP)") from None
     except (json.JSONDecodeError, RecursionError) as error:
         raise MazeError(f"{source}: not valid JSON: {error}") from None
     except MazeError as error:
@@ -44,12 +46,16 @@ def load_maze(source: MazeSource) -> Maze:
 
 
 def _read(path: Path) -> Maze:
-    if path.stat().st_size > MOST_FILE_BYTES:
+    with path.open("rb") as file:
+        data = file.read(MOST_FILE_BYTES + 1)
+    if len(data) > MOST_FILE_BYTES:
         raise MazeError(f"the file is over the limit of {MOST_FILE_BYTES // 10**6} MB")
-    text = path.read_text(encoding="utf-8-sig")
+    if picture := open_picture(data):
+        return read_picture(picture)
+    text = data.decode("utf-8-sig")
     if text.lstrip().startswith(("{", "[")):
         return Maze.from_dict(json.loads(text, object_pairs_hook=_without_repeats))
-    return parse_grid(text)
+    return parse_micromouse(text) if is_micromouse(text) else parse_grid(text)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -3,7 +3,9 @@
 import math
 from random import Random
 
-from dqnlab_envs.grid import MOST_CELLS_PER_SIDE, parse_grid
+from dqnlab_envs.cells import MOST_CELLS_PER_SIDE
+from dqnlab_envs.dynamics import STRIDE
+from dqnlab_envs.grid import parse_grid
 from dqnlab_envs.maze import Maze, MazeError
 
 # Disjoint, so that an agent can be chosen and then tested on mazes that it has never seen.
@@ -36,7 +38,7 @@ def corridor_maze(seed: int) -> Maze:
         free.append([left, bottom, right, bottom + height])
         left = right
     start_y, goal_y = (between(box[1] + 0.01, box[3] - 0.01) for box in (free[0], free[-1]))
-    return Maze((0.05, start_y), (0.95, goal_y), free)
+    return Maze((0.05, start_y), (0.95, goal_y), free, stride=STRIDE)
 
 
 def perfect_maze(size: int, seed: int) -> Maze:

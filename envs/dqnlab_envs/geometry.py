@@ -6,10 +6,13 @@ import numpy as np
 
 from dqnlab_envs.jit import inner, kernel
 
+Point = tuple[float, float]
+
 TOLERANCE = 1e-9  # a point this close to a rectangle is in it, so touching borders are free
 _PROBE = 1e-7
 _MOST_BUCKETS_PER_SIDE = 128
 _MOST_ENTRIES = 2_000_000
+_MARGINS = np.array([-_PROBE, -_PROBE, _PROBE, _PROBE])
 
 
 class FreeSpace(NamedTuple):
@@ -20,18 +23,20 @@ class FreeSpace(NamedTuple):
     rectangles: np.ndarray
 
 
-def index_rectangles(rectangles: np.ndarray) -> FreeSpace:
+def index_rectangles(rectangles: np.ndarray) -> tuple[FreeSpace, np.ndarray]:
+    """The free space, and for each of its entries the rectangle's number."""
     side = min(_MOST_BUCKETS_PER_SIDE, 8 + 2 * int(len(rectangles) ** 0.5))
-    while True:
-        ends = np.zeros(side * side + 1, np.int64)
-        _fill_buckets(rectangles, side, ends, rectangles[:0])
-        if ends.sum() <= _MOST_ENTRIES:
+    while len(rectangles) * side**2 > _MOST_ENTRIES:
+        spans = ((rectangles + _MARGINS) * side).astype(np.int64).clip(0, side - 1)
+        if (spans[:, 2:] - spans[:, :2] + 1).prod(axis=1).sum() <= _MOST_ENTRIES:
             break
         side //= 2
+    ends = np.zeros(side * side + 1, np.int64)
+    _fill_buckets(rectangles, side, ends, ends[:0])
     first = ends.cumsum()
-    bucketed = np.empty((first[-1], 4))
-    _fill_buckets(rectangles, side, first, bucketed)
-    return FreeSpace(side, first, bucketed)
+    numbers = np.empty(first[-1], np.int64)
+    _fill_buckets(rectangles, side, first, numbers)
+    return FreeSpace(side, first, rectangles.take(numbers, axis=0)), numbers
 
 
 @inner
@@ -41,15 +46,15 @@ def _cell(coordinate: float, side: int) -> int:
 
 
 @kernel
-def _fill_buckets(rectangles: np.ndarray, side: int, ends: np.ndarray, bucketed: np.ndarray) -> None:
+def _fill_buckets(rectangles: np.ndarray, side: int, ends: np.ndarray, numbers: np.ndarray) -> None:
     """Count each bucket's rectangles or, given room for them, fill each bucket from its end."""
     for r in range(len(rectangles)):
         for i in range(_cell(rectangles[r, 0] - _PROBE, side), _cell(rectangles[r, 2] + _PROBE, side) + 1):
             for j in range(_cell(rectangles[r, 1] - _PROBE, side), _cell(rectangles[r, 3] + _PROBE, side) + 1):
                 bucket = i * side + j
-                ends[bucket] += -1 if len(bucketed) else 1
-                for edge in range(4 if len(bucketed) else 0):
-                    bucketed[ends[bucket], edge] = rectangles[r, edge]
+                ends[bucket] += -1 if len(numbers) else 1
+                if len(numbers):
+                    numbers[ends[bucket]] = r
 
 
 @inner
@@ -99,6 +104,8 @@ def free_fraction(space: FreeSpace, x: float, y: float, dx: float, dy: float) ->
                     leaves = leaves_x if leaves_x < leaves_y else leaves_y
                 if furthest < leaves <= 1.0:
                     furthest, through = leaves, r
+                    if leaves == 1.0:
+                        break
         if through < 0:
             return reached
         here_x, here_y = x + furthest * dx, y + furthest * dy
@@ -111,27 +118,65 @@ def free_fraction(space: FreeSpace, x: float, y: float, dx: float, dy: float) ->
         reached = furthest
 
 
-@kernel
-def joins(boxes: np.ndarray, order: np.ndarray, start: tuple[float, float], goal: tuple[float, float]) -> bool:
-    """Whether a chain of rectangles that share more than a corner leads from start to goal.
+@inner
+def is_clear(space: FreeSpace, x: float, y: float, dx: float, dy: float) -> bool:
+    """Whether (x + dx, y + dy) can be reached in a straight line, or round one corner along the axes."""
+    return (
+        free_fraction(space, x, y, dx, dy) == 1
+        or free_fraction(space, x, y, dx, 0.0) + free_fraction(space, x + dx, y, 0.0, dy) == 2
+        or free_fraction(space, x, y, 0.0, dy) + free_fraction(space, x, y + dy, dx, 0.0) == 2
+    )
 
-    `order` lists every rectangle; those reached are swapped to its front.
-    """
-    reached, expanded = 0, -1
-    while expanded < reached:
-        a = order[expanded]
-        if expanded >= 0 and _holds(boxes, a, goal[0], goal[1]):
-            return True
-        for slot in range(reached, len(order)):
-            b = order[slot]
-            if expanded < 0:
-                touches = _holds(boxes, b, start[0], start[1])
-            else:
-                width = min(boxes[a, 2], boxes[b, 2]) - max(boxes[a, 0], boxes[b, 0])
-                height = min(boxes[a, 3], boxes[b, 3]) - max(boxes[a, 1], boxes[b, 1])
-                touches = min(width, height) >= -TOLERANCE and max(width, height) > TOLERANCE
-            if touches:
-                order[slot], order[reached] = order[reached], b
-                reached += 1
-        expanded += 1
+
+def joins(space: FreeSpace, numbers: np.ndarray, boxes: np.ndarray, start: Point, goals: np.ndarray) -> bool:
+    """Whether a chain of rectangles that share more than a corner leads from the start to a goal."""
+    reached, queue = np.zeros(len(boxes), bool), np.empty(len(boxes), np.int64)
+    _flood(space, numbers.copy(), space.first[1:].copy(), boxes, *start, reached, queue)
+    return _holds_any(space, numbers, reached, goals)
+
+
+@kernel
+def _flood(
+    space: FreeSpace,
+    waiting: np.ndarray,
+    ends: np.ndarray,
+    boxes: np.ndarray,
+    x: float,
+    y: float,
+    reached: np.ndarray,
+    queue: np.ndarray,
+) -> None:
+    """Mark the rectangles that are joined to (x, y). Each leaves its buckets, so overlaps are not met again."""
+    side, count, done = space.side, 0, 0
+    bucket = _cell(x, side) * side + _cell(y, side)
+    for slot in range(space.first[bucket], ends[bucket]):
+        if _holds(boxes, waiting[slot], x, y):
+            reached[waiting[slot]], queue[count] = True, waiting[slot]
+            count += 1
+    while done < count:
+        a = queue[done]
+        done += 1
+        for i in range(_cell(boxes[a, 0], side), _cell(boxes[a, 2], side) + 1):
+            for j in range(_cell(boxes[a, 1], side), _cell(boxes[a, 3], side) + 1):
+                bucket = i * side + j
+                for slot in range(ends[bucket] - 1, space.first[bucket] - 1, -1):
+                    b = waiting[slot]
+                    width = min(boxes[a, 2], boxes[b, 2]) - max(boxes[a, 0], boxes[b, 0])
+                    height = min(boxes[a, 3], boxes[b, 3]) - max(boxes[a, 1], boxes[b, 1])
+                    if not reached[b] and min(width, height) >= -TOLERANCE and max(width, height) > TOLERANCE:
+                        reached[b], queue[count] = True, b
+                        count += 1
+                    if reached[b]:
+                        ends[bucket] -= 1
+                        waiting[slot] = waiting[ends[bucket]]
+
+
+@kernel
+def _holds_any(space: FreeSpace, numbers: np.ndarray, chosen: np.ndarray, points: np.ndarray) -> bool:
+    for p in range(len(points)):
+        x, y = points[p, 0], points[p, 1]
+        bucket = _cell(x, space.side) * space.side + _cell(y, space.side)
+        for r in range(space.first[bucket], space.first[bucket + 1]):
+            if chosen[numbers[r]] and _holds(space.rectangles, r, x, y):
+                return True
     return False

@@ -1,7 +1,7 @@
 """What each kind of observation is made of, and its bounds."""
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 
 from dqnlab_envs.dynamics import FIRST_RAY, KEPT_MOVES, RAY_RANGE
 
@@ -10,7 +10,7 @@ FREQUENCIES = 31
 LOWEST, HIGHEST = 4.0, 90.0  # radians across the square
 
 
-def layout(observation: str, rays: int) -> tuple[np.ndarray, Box]:
+def layout(observation: str, rays: int, tiles_per_side: int) -> tuple[np.ndarray, Box | Discrete]:
     """The vectors that `dynamics.observe` needs, and the observation space."""
     if observation == "sensors":
         low = np.array([-1.0, -1.0] + [-1.0, -1.0, 0.0] * KEPT_MOVES + [0.0] * rays, np.float32)
@@ -20,7 +20,7 @@ def layout(observation: str, rays: int) -> tuple[np.ndarray, Box]:
         golden_angle = np.pi * (3 - np.sqrt(5))
         lengths = np.geomspace(LOWEST, HIGHEST, FREQUENCIES)[:, None]
         return lengths * _unit_vectors(golden_angle * np.arange(FREQUENCIES)), Box(-1, 1, (2 + 2 * FREQUENCIES,))
-    return np.zeros((0, 2)), Box(0, 1, (2,))
+    return np.zeros((0, 2)), Discrete(tiles_per_side**2) if observation == "tiles" else Box(0, 1, (2,))
 
 
 def mirror(observation: str, rays: int, actions: int) -> dict[str, list[int]] | None:

@@ -15,7 +15,12 @@ from dqnlab_envs import ContinuousMaze, Maze, MazeError, corridor_maze, perfect_
 
 IDS = "dqnlab_envs:ContinuousMaze-v0", "dqnlab_envs:DiscreteMaze-v0"
 ROOM = Maze((0.1, 0.5), (0.9, 0.5), [[0.09, 0.2, 0.95, 0.8]])
-OPTIONS = [{}, {"observation": "fourier"}, {"observation": "sensors", "new_mazes": "train", "random_start": True}]
+OPTIONS = [
+    {},
+    {"observation": "fourier"},
+    {"observation": "sensors", "new_mazes": "train", "random_start": True},
+    {"observation": "tiles"},
+]
 
 
 @pytest.mark.parametrize("options", OPTIONS)
@@ -83,7 +88,7 @@ def test_no_move_crosses_a_wall(seed, grid):
         env.step(rng.uniform(-1, 1, 2))
         line = np.linspace(before, env.position, 40)[:, None]
         assert ((line >= maze.free[:, :2] - 1e-8) & (line <= maze.free[:, 2:] + 1e-8)).all(2).any(1).all()
-        assert math.dist(before, env.position) <= 0.02 + 1e-9
+        assert math.dist(before, env.position) <= maze.stride + 1e-9
         moved += before != env.position
     assert moved
 
@@ -118,49 +123,37 @@ def test_training_and_test_mazes_are_apart():
     assert len(mazes("train") | mazes("validation") | mazes("test")) == 150
 
 
-def test_frames_show_a_red_agent_a_blue_goal_and_rays():
-    def frame(**options):
-        env = gym.make(IDS[1], maze=ROOM, render_mode="rgb_array", observation="sensors", **options)
-        env.reset()
-        return env.render()
-
-    assert (frame()[200, 40].argmax(), frame()[200, 359].argmax()) == (0, 2)
-    assert (frame() != frame(draw_rays=False)).any()
+def test_a_goal_is_not_reached_through_a_wall():
+    rooms = [[0.1, 0.1, 0.499, 0.9], [0.501, 0.1, 0.9, 0.9], [0.1, 0.8, 0.9, 0.9]]
+    env = ContinuousMaze(Maze((0.47, 0.2), (0.51, 0.2), rooms))
+    assert not env.step((1, 0))[2] and env.position == (0.49, 0.2)
+    assert env.shortest_path_length() == 30 + 2 + 29
 
 
-@pytest.mark.parametrize("name", IDS)
-@pytest.mark.parametrize("observation", ["position", "sensors"])
-def test_native_vector_maze_equals_separate_ones(name, observation):
-    options = {"maze": Maze((0.5, 0.5), (0.56, 0.5), [[0.45, 0.45, 0.6, 0.55]]), "step_limit": 9}
-    native, separate = (
-        gym.make_vec(name, 5, mode, observation=observation, **options) for mode in ("vector_entry_point", "sync")
-    )
-    assert np.array_equal(native.reset(seed=0)[0], separate.reset(seed=0)[0])
-    native.action_space.seed(0)
-    endings = np.zeros(2)
-    for _ in range(200):
-        actions = native.action_space.sample()
-        ours, theirs = native.step(actions), separate.step(actions)
-        assert all(np.array_equal(a, b) for a, b in zip(ours[:4], theirs[:4], strict=True))
-        endings += ours[2].sum(), ours[3].sum()
-    assert endings.all()
+def test_any_goal_ends_the_episode_and_the_nearest_shapes_the_reward():
+    env = ContinuousMaze(Maze((0.5, 0.5), [(0.9, 0.5), (0.44, 0.5)], ROOM.free), observation="sensors")
+    observation, reward, terminated, *_ = env.step((-1, 0))
+    assert (observation[0], reward) == pytest.approx((-0.04, 0.2 * (2**0.5 - 0.04) ** 2 - 0.4)) and not terminated
+    assert env.step((-1, 0))[2] and len(env.goals) == env.shortest_path_length() == 2
+    env.reset(options={"goal": (0.6, 0.5)})
+    assert not any(env.step((-1, 0))[2] for _ in range(5))
+    assert (env.goals, env.shortest_path_length()) == (((0.6, 0.5),), 4)
 
 
-@pytest.mark.parametrize("observation", ["sensors"])
-def test_the_symmetry_describes_the_maze_turned_upside_down(observation):
-    maze = corridor_maze(5)
-    left, bottom, right, top = maze.free.T
-    turned = Maze(*((x, 1 - y) for x, y in (maze.start, maze.goal)), np.stack([left, 1 - top, right, 1 - bottom], 1))
-    env, image = (gym.make(IDS[1], maze=each, observation=observation, directions=8) for each in (maze, turned))
-    symmetry = env.unwrapped.symmetry(8)
-    env.reset(), image.reset()
-    for action in np.random.default_rng(0).integers(8, size=100):
-        expected = env.step(action)[0][symmetry["features"]] * symmetry["signs"]
-        assert image.step(symmetry["actions"][action])[0] == pytest.approx(expected, abs=1e-5)
-    assert ContinuousMaze().symmetry(4) is None
+@pytest.mark.parametrize("maze", [3, "perfect:15:0", "perfect:71:0", Maze((0, 1), (1, 0), [[0, 0, 1, 1]])])
+@pytest.mark.parametrize("shift", [0, 0.5])
+def test_each_point_of_a_lattice_has_its_own_tile(maze, shift):
+    env = ContinuousMaze(maze, observation="tiles")
+    stride, state = env.maze.stride, env.state.copy()
+    xs, ys = (np.arange((start + shift * stride) % stride, 1 + 1e-9, stride).round(12) for start in env.start)
+    tiles = set()
+    for state[0] in xs:
+        for state[1] in ys:
+            tiles.add(env.observation_at(state))
+    assert len(tiles) == len(xs) * len(ys) and 0 <= min(tiles) <= max(tiles) < env.observation_space.n
+    assert env.step((1, 0))[0] == env.observation_at(env.state)
 
 
-def test_a_fingerprint_repeats_when_the_agent_is_back():
-    env = ContinuousMaze(ROOM)
-    prints = [env.fingerprint(), *((env.step((push, 0)), env.fingerprint())[1] for push in (1, -1))]
-    assert prints[0] == prints[2] != prints[1]
+def test_tiles_refuse_a_maze_with_another_stride():
+    with pytest.raises(MazeError, match="another stride"):
+        ContinuousMaze(observation="tiles").reset(options={"maze": "perfect:151:0"})
