@@ -9,11 +9,12 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
+from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.type_aliases import RolloutReturn, TrainFreq, TrainFrequencyUnit
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.dqn.dqn import DQN as StockDQN  # users may point `stable_baselines3.DQN` at our class
 
-from dqnlab.agent import acting, options, saving
+from dqnlab.agent import acting, masks, options, saving
 from dqnlab.agent.exploration import Explorer
 from dqnlab.agent.replay import DelegatedReplay, Replay, is_stock_buffer
 from dqnlab.agent.saving import COUNTERS
@@ -23,6 +24,7 @@ from dqnlab.backends import devices
 from dqnlab.backends.base import Backend
 from dqnlab.backends.compiled import CompiledBackend
 from dqnlab.backends.pytorch import TorchBackend
+from dqnlab.backends.tabular import CompiledTable, TorchTable
 
 __all__ = ["COUNTERS", "DQN"]
 
@@ -43,6 +45,7 @@ class DQN(StockDQN):
     _explorer: Any = None
     _shortcuts: Any = None
     _loss: Any = None
+    _illegal: Any = None  # with mask_actions: [environment, action], at `_last_obs`
 
     def __init__(
         self,
@@ -56,12 +59,19 @@ class DQN(StockDQN):
         mirror: Mapping[str, Sequence[float]] | None = None,
         hold_random: int = 1,
         random_weights: Sequence[float] | None = None,
+        layer_norm: bool = False,
+        dueling: bool = False,
+        quantiles: int = 0,
+        tabular: bool = False,
+        mask_actions: bool = False,
         backend: str = "auto",
         **kwargs: Any,
     ) -> None:
         self.double_q, self.loss, self.advantage = double_q, loss, advantage
         self.priority_exponent, self.mirror = priority_exponent, mirror
         self.hold_random, self.random_weights, self.backend = hold_random, random_weights, backend
+        self.layer_norm, self.dueling, self.quantiles = layer_norm, dueling, quantiles
+        self.tabular, self.mask_actions = tabular, mask_actions
         arguments = _STOCK_SIGNATURE.bind(self, policy, env, *args, **kwargs).arguments
         del arguments["self"]
         self._picks_device = devices.checked(arguments.get("device", "auto")) == "auto"
@@ -73,7 +83,8 @@ class DQN(StockDQN):
         options.check(self)
         with options.as_sb3_builds_them(self):
             super()._setup_model()
-        if self._picks_device and self.backend != "compiled" and torch.cuda.is_available():
+        options.adapt_network(self)
+        if self._picks_device and self.backend != "compiled" and not self.tabular and torch.cuda.is_available():
             size = sum(parameter.numel() for parameter in self.q_net.parameters())
             self.device = devices.fastest(size, self.batch_size, CompiledBackend.covers(self.policy))
             self.policy.to(self.device)
@@ -82,7 +93,8 @@ class DQN(StockDQN):
             raise ValueError("the compiled back end needs an MLP with ReLU or tanh, plain Adam and the CPU")
 
     def _backend_class(self) -> Any:
-        return CompiledBackend if self.backend != "torch" and CompiledBackend.covers(self.policy) else TorchBackend
+        compiled, on_torch = (CompiledTable, TorchTable) if self.tabular else (CompiledBackend, TorchBackend)
+        return compiled if self.backend != "torch" and compiled.covers(self.policy) else on_torch
 
     @property
     def engine(self) -> Backend:
@@ -105,10 +117,11 @@ class DQN(StockDQN):
             assert buffer is not None
             unserved = self.n_steps > 1 and getattr(buffer, "n_steps", 1) != self.n_steps
             if is_stock_buffer(buffer) and normalizer is None:
-                self._replay = Replay(buffer, self._new_rng(_REPLAY_RNG), self.priority_exponent, self.mirror)
-            elif self.priority_exponent or self.mirror or unserved:
+                rng = self._new_rng(_REPLAY_RNG)
+                self._replay = Replay(buffer, rng, self.priority_exponent, self.mirror, self.mask_actions)
+            elif self.priority_exponent or self.mirror or self.mask_actions or unserved:
                 raise ValueError(
-                    "priority_exponent, mirror and this n_steps need one of SB3's own buffers, "
+                    "priority_exponent, mirror, mask_actions and this n_steps need one of SB3's own buffers, "
                     "without VecNormalize or optimize_memory_usage"
                 )
             else:
@@ -142,14 +155,24 @@ class DQN(StockDQN):
         if isinstance(self._replay, Replay) and not is_stock_buffer(self._replay.buffer):
             self._replay = None
         self._shortcuts = None
-        if reset_num_timesteps or self._last_obs is None:
+        if self.mask_actions and self.env is not None:
+            masks.put_masks_in_infos(self.env)
+            self._last_obs = None if self._illegal is None else self._last_obs
+        if resets := reset_num_timesteps or self._last_obs is None:
             self.replay.truncate_episodes()
             self.explorer.release(slice(None))
         if reset_num_timesteps:
             self._progress_at_start = self._current_progress_remaining = 1.0
         self._progress_at_start = min(self._progress_at_start, self._current_progress_remaining)
         self.normalized_observations = bool(self._vec_normalize_env and self._vec_normalize_env.norm_obs)
-        return super()._setup_learn(total_timesteps, callback, reset_num_timesteps, *args, **kwargs)
+        prepared = super()._setup_learn(total_timesteps, callback, reset_num_timesteps, *args, **kwargs)
+        if self.mask_actions and resets:
+            self._illegal = self._illegal_after_reset()
+        return prepared
+
+    def _illegal_after_reset(self, envs: Any = None) -> np.ndarray:
+        infos = self.env.unwrapped.reset_infos  # type: ignore[union-attr]
+        return masks.illegal_in(infos if envs is None else [infos[env] for env in envs], int(self.action_space.n))
 
     def collect_rollouts(
         self,
@@ -213,13 +236,15 @@ class DQN(StockDQN):
         """Actions for the environments, and the same counted from 0 for the buffer."""
         shortcuts = self._shortcuts or self._revalidate()
         if not shortcuts.acting:
-            if self.hold_random > 1 or self.random_weights:
-                raise ValueError("hold_random and random_weights cannot be used with an overridden predict or sample")
+            if self.hold_random > 1 or self.random_weights or self.mask_actions:
+                raise ValueError("hold_random, random_weights and mask_actions exclude an overridden predict or sample")
             actions, _ = super()._sample_action(learning_starts, action_noise, n_envs)
             return actions, actions - self.action_space.start
         actions = self._explore(1.0 if self.num_timesteps < learning_starts else self.exploration_rate)
+        if self.mask_actions:
+            self._explorer.make_legal(actions, self._illegal)
         if -1 in actions.tolist():
-            self._backend.fill_greedy(self._last_obs, actions)
+            self._backend.fill_greedy(self._last_obs, actions, self._illegal if self.mask_actions else None)
         return actions if shortcuts.plain_actions else acting.in_space(self.action_space, actions), actions
 
     def _explore(self, epsilon: float) -> np.ndarray:
@@ -244,6 +269,12 @@ class DQN(StockDQN):
             super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
         if ours:
             replay.on_added(position)
+        if self.mask_actions:
+            before, self._illegal = self._illegal, masks.illegal_in(infos, int(self.action_space.n))
+            if ours:
+                replay.add_masks(position, before, self._illegal)  # type: ignore[union-attr]
+            if True in dones.tolist():
+                self._illegal[dones] = self._illegal_after_reset(np.flatnonzero(dones))
 
     def _on_step(self) -> None:
         self._n_calls = calls = self._n_calls + 1
@@ -292,19 +323,18 @@ class DQN(StockDQN):
         super().dump_logs()
 
     def predict(
-        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
     ) -> tuple[np.ndarray, Any]:
-        indices = acting.compiled_greedy(self, observation)
-        if indices is None:
-            indices, state = self.policy.predict(observation, state, episode_start, deterministic)
-        actions = acting.in_space(self.action_space, indices)
-        if not deterministic:
-            for index in np.flatnonzero(np.random.rand(actions.size) < self.exploration_rate):
-                actions.flat[index] = self.action_space.sample()
-        return actions, state
+        """As SB3's. `action_masks` are true for the legal actions, of each observation or of all."""
+        return acting.predict(self, observation, state, episode_start, deterministic, action_masks)
 
-    def greedy_policy(self) -> Callable[[Any], Any]:
-        """The cheapest way to act greedily on single observations. It follows changes to the weights' values."""
+    def greedy_policy(self) -> Callable[..., Any]:
+        """`policy(observation, mask=None)`: the cheapest way to act greedily. It follows the weights' values."""
         return acting.greedy_policy(self)
 
     def state_dict(self) -> dict[str, Any]:
@@ -314,8 +344,19 @@ class DQN(StockDQN):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         saving.load_state_dict(self, state)
 
+    def set_parameters(
+        self, load_path_or_dict: Any, exact_match: bool = True, device: torch.device | str = "auto"
+    ) -> None:
+        given = load_path_or_dict
+        if self.dueling or self.quantiles:
+            given = given if isinstance(given, dict) else load_from_zip_file(given, load_data=False, device=device)[1]
+            states = saving.unfolded(self, given.get("policy", {}), given.get("policy.optimizer"))
+            fitted = dict(zip(("policy", "policy.optimizer"), states, strict=True))
+            given = {name: fitted.get(name, state) for name, state in given.items()}
+        super().set_parameters(given, exact_match, device)
+
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), *_TRANSIENT, "_picks_device", "backend"]
+        return [*super()._excluded_save_params(), *_TRANSIENT, "_picks_device", "_illegal", "backend"]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in _TRANSIENT}

@@ -1,12 +1,13 @@
 """Which environments act at random on this step. Each tosses its own coin."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from dqnlab.backends.kernels.exploration import HELD_FOR, HOLD_ROWS, explore
-from dqnlab_envs.jit import entry
+from dqnlab.backends.kernels.exploration import HELD_FOR, HOLD_ROWS, explore, redraw_illegal
+from dqnlab_envs.jit import Kernel, entry
 
 
 class Explorer:
@@ -15,7 +16,7 @@ class Explorer:
         if odds.shape != (actions,) or not ((odds >= 0).all() and 0 < odds.sum() < np.inf):
             raise ValueError(f"random_weights must be {actions} numbers, none negative and not all 0")
         self._rng, self._holds = rng, np.zeros((HOLD_ROWS, envs), np.int64)
-        self._cumulative, self._envs = odds.cumsum() / odds.sum(), envs
+        self._odds, self._cumulative, self._envs = odds, odds.cumsum() / odds.sum(), envs
         self._explore = entry(explore, rng, self._holds, self._cumulative, 0.0, 0, self._holds[0])
 
     def choose(self, epsilon: float, longest_hold: int) -> np.ndarray:
@@ -23,6 +24,13 @@ class Explorer:
         actions = np.empty(self._envs, np.int64)
         self._explore(self._rng, self._holds, self._cumulative, epsilon, longest_hold, actions)
         return actions
+
+    @cached_property
+    def _redraw(self) -> Kernel:
+        return entry(redraw_illegal, self._rng, self._holds, self._odds, np.zeros((1, 1), bool), self._holds[0])
+
+    def make_legal(self, actions: np.ndarray, illegal: np.ndarray) -> None:
+        self._redraw(self._rng, self._holds, self._odds, illegal, actions)
 
     def release(self, envs: Any) -> None:
         """A held action ends with its episode."""

@@ -1,5 +1,6 @@
 """The network that trains, and the one that is exported for stock SB3."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ from gymnasium import spaces
 from stable_baselines3.common.preprocessing import get_flattened_obs_dim
 from stable_baselines3.dqn.policies import DQNPolicy
 
+from dqnlab.backends.encoding import row_width
+from dqnlab.backends.layers import HeadShape, head_of, without_layer_norm
 from dqnlab.common.errors import InputError
 
 ACTIVATIONS = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}
@@ -28,43 +31,64 @@ class NetworkSpec:
 
     net_arch: tuple[int, ...]
     activation: str
+    layer_norm: bool = False
+    dueling: bool = False
+    quantiles: int = 0
+    tabular: bool = False
 
     @classmethod
     def of(cls, policy: DQNPolicy) -> "NetworkSpec":
-        names = {kind: name for name, kind in ACTIVATIONS.items()}
-        if policy.activation_fn not in names:
-            raise InputError(f"its network uses {policy.activation_fn.__name__}; a run needs ReLU or Tanh")
-        return cls(tuple(policy.net_arch), names[policy.activation_fn])
+        """The spec of a policy's layers. Whether they were trained as a table, they do not show."""
+        names, activation = {kind: name for name, kind in ACTIVATIONS.items()}, without_layer_norm(policy.activation_fn)
+        if activation not in names:
+            raise InputError(
+                f"its network uses {getattr(activation, '__name__', activation)}; a run needs ReLU or Tanh"
+            )
+        shape = head.shape if (head := head_of(policy.q_net)) else HeadShape(0)
+        layer_norm = activation is not policy.activation_fn
+        return cls(tuple(policy.net_arch), names[activation], layer_norm, shape.dueling, shape.quantiles)
 
     def options(self) -> dict[str, Any]:
         """Arguments of `dqnlab.DQN` for the network that trains."""
-        return self.exported_options()
+        return self.exported_options() | {"dueling": self.dueling, "quantiles": self.quantiles}
 
     def exported_options(self) -> dict[str, Any]:
-        """Arguments of `dqnlab.DQN` for the network that is scored and saved."""
-        return {"policy_kwargs": {"net_arch": list(self.net_arch), "activation_fn": ACTIVATIONS[self.activation]}}
+        """Arguments of `dqnlab.DQN` for the network that is scored and saved. Its last layer is a plain one."""
+        layers = {"net_arch": list(self.net_arch), "activation_fn": ACTIVATIONS[self.activation]}
+        return {"policy_kwargs": layers, "layer_norm": self.layer_norm, "tabular": self.tabular}
 
     def memory(self, observations: spaces.Space, actions: int) -> tuple[int, int]:
         """The bytes of one copy of the weights, and those of an update for each sample of its batch."""
-        widths = (get_flattened_obs_dim(observations), *self.net_arch, actions)
-        return 4 * sum(a * b for a, b in pairwise(widths)), 12 * max(widths) * (len(widths) + 1)
+        widths = (*self.net_arch, HeadShape(actions, self.dueling, self.quantiles).outputs)
+        weights = sum(a * b for a, b in pairwise((int(get_flattened_obs_dim(observations)), *widths)))
+        return 4 * weights, 12 * max(row_width(observations), *widths) * (len(widths) + 2)
 
     def export(self, weights: np.ndarray, scaling: InputScaling | None, exported: torch.nn.Module) -> None:
         """Make `exported` act on raw observations as `weights` do on scaled ones."""
+        if self.dueling or self.quantiles:
+            shape, inputs = self._head_for(exported)
+            weights = _with_last_layer(weights, shape.outputs, inputs, shape.fold)
         if scaling:
-            weight, bias = _first_layer(exported, weights := weights.copy())
+            weight, bias = _first_layer(weights := weights.copy(), *next(exported.parameters()).shape)
             bias += weight @ scaling.offset
             weight *= scaling.gain
         set_weights(exported, weights)
 
     def imported(self, exported: torch.nn.Module, scaling: InputScaling | None) -> np.ndarray:
         """Weights to train from, which act as `exported` does."""
-        weights = get_weights(exported)
+        weights, (shape, inputs) = get_weights(exported), self._head_for(exported)
         if scaling:
-            weight, bias = _first_layer(exported, weights)
+            weight, bias = _first_layer(weights, *next(exported.parameters()).shape)
             weight /= scaling.gain
             bias -= weight @ scaling.offset
-        return weights
+        given = head.shape if (head := head_of(exported)) else HeadShape(shape.actions)
+        if given == shape:
+            return weights
+        return _with_last_layer(weights, given.outputs, inputs, lambda parameter: shape.unfold(given.fold(parameter)))
+
+    def _head_for(self, network: Any) -> tuple[HeadShape, int]:
+        """This spec's head for the actions of a Q-network, and its number of inputs."""
+        return HeadShape(int(network.action_space.n), self.dueling, self.quantiles), network.q_net[-1].in_features
 
 
 def get_weights(network: torch.nn.Module) -> np.ndarray:
@@ -74,11 +98,18 @@ def get_weights(network: torch.nn.Module) -> np.ndarray:
 def set_weights(network: torch.nn.Module, weights: np.ndarray) -> None:
     start = 0
     for parameter in network.parameters():
-        parameter.data.copy_(torch.from_numpy(weights[start : start + parameter.numel()]).view(parameter.shape))
+        parameter.detach().copy_(torch.from_numpy(weights[start : start + parameter.numel()]).view(parameter.shape))
         start += parameter.numel()
 
 
-def _first_layer(network: torch.nn.Module, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _first_layer(weights: np.ndarray, outputs: int, inputs: int) -> tuple[np.ndarray, np.ndarray]:
     """Views of the first layer's weight and bias in `weights`."""
-    outputs, inputs = next(network.parameters()).shape
     return weights[: outputs * inputs].reshape(outputs, inputs), weights[outputs * inputs :][:outputs]
+
+
+def _with_last_layer(
+    weights: np.ndarray, outputs: int, inputs: int, change: Callable[[torch.Tensor], torch.Tensor]
+) -> np.ndarray:
+    start = len(weights) - outputs * (inputs + 1)
+    changed = (change(torch.tensor(part)).numpy().ravel() for part in _first_layer(weights[start:], outputs, inputs))
+    return np.concatenate([weights[:start], *changed])

@@ -6,14 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 
 from dqnlab.backends.adam import Adam
+from dqnlab.backends.layers import Head, HeadShape, with_layer_norm, without_layer_norm
 
 if TYPE_CHECKING:
     from dqnlab.agent.dqn import DQN
 
-SAVED_OPTIONS = ("double_q", "loss", "advantage", "priority_exponent", "mirror", "hold_random", "random_weights")
+SAVED_OPTIONS = (
+    *("double_q", "loss", "advantage", "priority_exponent", "mirror", "hold_random", "random_weights"),
+    *("layer_norm", "dueling", "quantiles", "tabular", "mask_actions"),
+)
 
 
 def plain_options(model: "DQN") -> dict[str, Any]:
@@ -35,6 +40,10 @@ def check(model: "DQN") -> None:
             raise ValueError(f"{name} must be one of {', '.join(choices)}, not {getattr(model, name)!r}")
     if not (0 <= model.advantage < 1 and 0 <= model.priority_exponent <= 1 and model.hold_random >= 1):
         raise ValueError("advantage must be in [0, 1), priority_exponent in [0, 1], and hold_random 1 or more")
+    if not isinstance(model.quantiles, int) or isinstance(model.quantiles, bool) or model.quantiles < 0:
+        raise ValueError(f"quantiles must be a whole number, or 0 for none, not {model.quantiles!r}")
+    if model.tabular and (model.dueling or model.quantiles or "optimizer_class" in model.policy_kwargs):
+        raise ValueError("a table has no head or optimiser: tabular excludes dueling, quantiles and optimizer_class")
 
 
 @contextmanager
@@ -53,14 +62,43 @@ def as_sb3_builds_them(model: "DQN") -> Iterator[None]:
         given = {key: value for key, value in given.items() if key not in ("n_steps", "gamma")}
     elif model.replay_buffer_class and model.n_steps > 1 and given.get("n_steps") != model.n_steps:
         raise ValueError("n_steps does not reach a custom replay_buffer_class; give it in replay_buffer_kwargs")
+    activation = model.policy_kwargs.get("activation_fn", torch.nn.ReLU)
+    if without_layer_norm(activation) is not activation:  # as a zip holds it
+        model.layer_norm, activation = True, without_layer_norm(activation)
+        model.policy_kwargs = model.policy_kwargs | {"activation_fn": activation}
     kept = model.replay_buffer_class, given, model.policy_kwargs, model.n_steps
     model.replay_buffer_kwargs, model.policy_kwargs = dict(given), dict(model.policy_kwargs)
     swaps_adam = model.policy_class in model.policy_aliases.values() and "optimizer_class" not in model.policy_kwargs
     if swaps_adam:
         model.policy_kwargs["optimizer_class"] = Adam
+    if model.layer_norm:
+        if list(activation().parameters()):
+            raise ValueError("layer_norm needs an activation with no parameters")
+        model.policy_kwargs["activation_fn"] = with_layer_norm(activation)
     if model.replay_buffer_class or model.observation_space.shape is None:
         model.n_steps = 1  # SB3 has no n-step buffer for Dict observations; our sampler needs none
     yield
     model.replay_buffer_class, model.replay_buffer_kwargs, model.policy_kwargs, model.n_steps = kept
     if swaps_adam:
         model.policy.optimizer_class = torch.optim.Adam
+
+
+def adapt_network(model: "DQN") -> None:
+    """Make the network that SB3 built a table, or give it a head."""
+    policy, shape = model.policy, HeadShape(int(model.action_space.n), model.dueling, model.quantiles)
+    if model.tabular:
+        shapes = [parameter.shape for parameter in policy.q_net.parameters()]
+        space = model.observation_space
+        if not isinstance(space, spaces.Discrete) or shapes != [(shape.actions, space.n), (shape.actions,)]:
+            raise ValueError('tabular needs a Discrete observation and policy_kwargs={"net_arch": []}')
+        for parameter in policy.parameters():
+            torch.nn.init.zeros_(parameter)
+    if model.dueling or model.quantiles:
+        for network in (policy.q_net, policy.q_net_target):
+            layers = getattr(network, "q_net", None)
+            if not isinstance(layers, torch.nn.Sequential) or type(last := layers[-1]) is not torch.nn.Linear:
+                raise ValueError("dueling and quantiles need a network that ends in a Linear layer, as SB3's do")
+            layers[-1] = Head(last.in_features, shape).to(last.weight.device).train(last.training)
+        policy.q_net_target.load_state_dict(policy.q_net.state_dict())
+        rate = policy.optimizer.param_groups[0]["lr"]
+        policy.optimizer = type(policy.optimizer)(policy.q_net.parameters(), lr=rate, **policy.optimizer_kwargs)  # type: ignore[call-arg]

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.vec_env import VecNormalize
 
 from dqnlab.backends.base import Sample
-from dqnlab.backends.encoding import for_each, is_vector
+from dqnlab.backends.encoding import for_each, is_categorical, is_flattenable
 from dqnlab.backends.kernels import sampling
 from dqnlab.backends.kernels.batch import Batch, empty_batch
 from dqnlab.backends.kernels.sampling import Mirror, Transitions
@@ -39,14 +40,18 @@ class DelegatedReplay:
 
     def __init__(self, buffer: ReplayBuffer, normalizer: VecNormalize | None) -> None:
         self.buffer, self._normalizer = buffer, normalizer
+        self._actions = int(buffer.action_space.n)  # type: ignore[attr-defined]
         self._sample = Sample(empty_batch(0, 1), (1,), False)
 
     def is_current(self, buffer: ReplayBuffer | None, normalizer: VecNormalize | None) -> bool:
         return buffer is self.buffer and normalizer is self._normalizer
 
+    def _empty_batch(self, size: int) -> Batch:
+        return empty_batch(size, 1)
+
     def _sized(self, size: int) -> Sample:
         if len(self._sample.batch.actions) != size:
-            self._sample = self._sample._replace(batch=empty_batch(size, math.prod(self._sample.shape)))
+            self._sample = self._sample._replace(batch=self._empty_batch(size))
         return self._sample
 
     def sample(self, size: int, n_steps: int, gamma: float, progress: float) -> Sample:
@@ -63,7 +68,7 @@ class DelegatedReplay:
         sample.batch.rewards[:] = on_host(drawn.rewards)[:, 0]
         discounts = gamma if drawn.discounts is None else drawn.discounts
         sample.batch.discounts[:] = on_host((1 - drawn.dones) * discounts)[:, 0]
-        if not 0 <= sample.batch.actions.min() <= sample.batch.actions.max() < self.buffer.action_space.n:  # type: ignore[attr-defined]
+        if not 0 <= sample.batch.actions.min() <= sample.batch.actions.max() < self._actions:
             raise ValueError("the replay buffer gave an action outside the space; it holds them counted from 0")
         return sample._replace(raw=(for_each(drawn.observations, on_host), for_each(drawn.next_observations, on_host)))
 
@@ -81,7 +86,12 @@ class Replay(DelegatedReplay):
     """A stock buffer, through the kernels."""
 
     def __init__(
-        self, buffer: ReplayBuffer, rng: np.ndarray, priority_exponent: float, mirror: Mapping[str, Any] | None
+        self,
+        buffer: ReplayBuffer,
+        rng: np.ndarray,
+        priority_exponent: float,
+        mirror: Mapping[str, Any] | None,
+        masked: bool,
     ) -> None:
         super().__init__(buffer, None)
         space, slots = buffer.observation_space, buffer.rewards.size
@@ -92,27 +102,42 @@ class Replay(DelegatedReplay):
             )
         for name in ("observations", "next_observations"):
             setattr(buffer, name, for_each(getattr(buffer, name), np.ascontiguousarray))
+        self._illegal: Any = None
+        if masked:  # on the buffer, to be saved with it: [before or after, slot, action]
+            self._illegal = vars(buffer).setdefault("illegal_actions", np.zeros((2, slots, self._actions), bool))
         self._arrays, self._attributes = _arrays_of(buffer), len(vars(buffer))
         actions, rewards, dones, timeouts = (getattr(buffer, name).reshape(slots) for name in _COLUMNS)
         tree = np.zeros(2 << slots.bit_length() if priority_exponent else 0)
         tree[:1] = 1
         self.transitions = Transitions(buffer.n_envs, actions, rewards, dones, timeouts, tree, rng)
         self._exponent, self._admitted = priority_exponent, 0
+        # The kernels copy the observations that they can encode, and numpy any other.
+        self.direct = not isinstance(space, spaces.Dict) and is_flattenable(space) and space.dtype != np.float16
         self._observations = [
-            for_each(stored, lambda array: array.reshape(slots, *array.shape[2:]))
+            for_each(stored, lambda array: array.reshape(slots, *((-1,) if self.direct else array.shape[2:])))
             for stored in (buffer.observations, buffer.next_observations)
         ]
-        self.direct = is_vector(space)
-        self._sample = Sample(batch := empty_batch(0, 1), space.shape if self.direct else (1,), priority_exponent > 0)  # type: ignore[arg-type]
+        if mirror and not (self.direct and isinstance(space, spaces.Box) and len(space.shape) == 1):
+            raise ValueError("mirror needs observations that are a vector")
+        shape = space.shape or (1,) if self.direct else (1,)
+        self._mirror = _checked_mirror(mirror, shape[0], self._actions)
+        self._sample = Sample(empty_batch(0, 1), shape, priority_exponent > 0)
+        batch = self._empty_batch(1)
         self._draw = entry(sampling.draw, self.transitions, batch, 0, 0, 0, 0.0, 0.0)
+        if masked:
+            self._gather_masks = entry(sampling.gather_masks, self._illegal, self._mirror, batch)
         if self.direct:
-            self._mirror = _checked_mirror(mirror, *self._sample.shape, int(buffer.action_space.n))  # type: ignore[attr-defined,call-arg]
+            self._step_shape, self._dtype = (buffer.n_envs, *space.shape), buffer.observations.dtype  # type: ignore[misc]
+            step = np.zeros(self._step_shape, self._dtype)
             self._gather = entry(sampling.gather, *self._observations, self._mirror, batch)
-            self._store = entry(
-                sampling.store, self.transitions, *self._observations, 0, *self._observations, actions, rewards
-            )
-        elif mirror:
-            raise ValueError("mirror needs observations that are a float32 vector")
+            self._store = entry(sampling.store, self.transitions, *self._observations, 0, step, step, actions, rewards)
+
+    def _empty_batch(self, size: int) -> Batch:
+        batch = empty_batch(size, math.prod(self._sample.shape), is_categorical(self.buffer.observation_space))
+        if self._illegal is None:
+            return batch
+        illegal, next_illegal = np.zeros((2, size, self._actions), bool)
+        return batch._replace(illegal=illegal, next_illegal=next_illegal)
 
     def is_current(self, buffer: ReplayBuffer | None, normalizer: VecNormalize | None) -> bool:
         return (
@@ -125,14 +150,18 @@ class Replay(DelegatedReplay):
     def add(self, before: np.ndarray, after: np.ndarray, actions: np.ndarray, rewards: np.ndarray) -> None:
         """What the buffer's own `add` does, for a step on which no episode ended."""
         buffer, contiguous = self.buffer, np.ascontiguousarray
-        before, after = contiguous(before, np.float32), contiguous(after, np.float32)
+        before, after = contiguous(before, self._dtype), contiguous(after, self._dtype)
         actions, rewards = contiguous(actions, np.int64), contiguous(rewards, np.float32)
-        if not before.shape == after.shape == (buffer.n_envs, *self._sample.shape):
-            raise ValueError(f"observations have shape {after.shape}, not {(buffer.n_envs, *self._sample.shape)}")
+        if not before.shape == after.shape == self._step_shape:
+            before, after = before.reshape(self._step_shape), after.reshape(self._step_shape)
         self._store(self.transitions, *self._observations, buffer.pos, before, after, actions, rewards)
         buffer.pos += 1
         if buffer.pos == buffer.buffer_size:
             buffer.full, buffer.pos = True, 0
+
+    def add_masks(self, position: int, illegal: np.ndarray, next_illegal: np.ndarray) -> None:
+        slots = slice(position * len(illegal), (position + 1) * len(illegal))
+        self._illegal[0, slots], self._illegal[1, slots] = illegal, next_illegal
 
     def on_added(self, position: int) -> None:
         if not self.buffer.handle_timeout_termination:
@@ -153,6 +182,8 @@ class Replay(DelegatedReplay):
         if self._exponent and self._admitted != filled:
             self._admit(filled)
         self._draw(self.transitions, batch, filled, buffer.pos, n_steps, gamma, 0.4 + 0.6 * progress)
+        if self._illegal is not None:
+            self._gather_masks(self._illegal, self._mirror, batch)
         if self.direct:
             self._gather(*self._observations, self._mirror, batch)
             return sample
@@ -180,6 +211,7 @@ class Replay(DelegatedReplay):
             "admitted": self._admitted,
             "tree": self.transitions.tree,
             "rng": self.transitions.rng,
+            "illegal": None if self._illegal is None else self._illegal[:, :used],
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -187,8 +219,10 @@ class Replay(DelegatedReplay):
         pairs = [(getattr(self.transitions, name), state[name]) for name in (*_COLUMNS, "tree", "rng")]
         for stored, saved in zip(self._observations, state["observations"], strict=True):
             pairs += [(stored[key], saved[key]) for key in stored] if isinstance(stored, dict) else [(stored, saved)]
+        if self._illegal is not None and state.get("illegal") is not None:
+            pairs += zip(self._illegal, state["illegal"], strict=True)
         for array, saved in pairs:
-            array[: len(saved)] = saved
+            array[: len(saved)] = np.reshape(saved, (len(saved), *array.shape[1:]))
         if "breaks" in state:  # an earlier layout, which marked the position after each truncation
             for position in np.flatnonzero(state["breaks"][:: self.buffer.n_envs]).tolist():
                 if position != self.buffer.pos and (position or self.buffer.full):

@@ -1,5 +1,6 @@
 """What the agent asks of a back end, and what it hands over."""
 
+import math
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -18,7 +19,7 @@ class Sample(NamedTuple):
 
     @property
     def observations(self) -> tuple[Any, ...]:
-        size, width = len(self.batch.actions), int(np.prod(self.shape))
+        size, width = len(self.batch.actions), math.prod(self.shape)
         return self.raw or tuple(rows[:size, :width].reshape(size, *self.shape) for rows in self.batch[:2])
 
 
@@ -34,8 +35,8 @@ class Backend(Protocol):
     def is_current(self, policy: DQNPolicy) -> bool:
         """False once the policy has been changed in a way that needs a new back end. It is quick."""
 
-    def fill_greedy(self, observations: Any, actions: np.ndarray) -> None:
-        """Replace each negative entry of `actions` with the greedy action for its observation."""
+    def fill_greedy(self, observations: Any, actions: np.ndarray, illegal: np.ndarray | None = None) -> None:
+        """Replace each negative entry of `actions` with the best action for its observation that is not `illegal`."""
 
     def update(self, sample: Sample, rule: LossRule) -> Any:
         """One gradient step. Returns the loss, as a float or as a tensor that is still on its device."""

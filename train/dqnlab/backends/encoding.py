@@ -1,10 +1,16 @@
-"""Observations as the rows of numbers that SB3's flattening feature extractors would give."""
+"""Observations as the rows of float32 that the kernels take.
 
+A Discrete or MultiDiscrete observation keeps its indices. Any other is flattened as SB3 would flatten it.
+"""
+
+import math
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.preprocessing import get_flattened_obs_dim, is_image_space
+
+_MOST_CATEGORIES = 2**24  # float32 holds each index below this exactly
 
 
 def is_flattenable(space: spaces.Space) -> bool:
@@ -12,27 +18,47 @@ def is_flattenable(space: spaces.Space) -> bool:
         return all(map(is_flattenable, space.values()))
     if isinstance(space, spaces.Box):
         return not is_image_space(space)
-    return isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
+    if is_categorical(space):
+        return bool(_sizes(space).max() <= _MOST_CATEGORIES)
+    return isinstance(space, spaces.MultiBinary)
 
 
-def is_vector(space: spaces.Space) -> bool:
-    """Whether observations are such rows already."""
-    return isinstance(space, spaces.Box) and space.dtype == np.float32 and len(space.shape) == 1
+def is_categorical(space: spaces.Space) -> bool:
+    return isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+
+
+def _sizes(space: Any) -> np.ndarray:
+    return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).astype(np.int64)
+
+
+def one_hot_offsets(space: spaces.Space) -> np.ndarray:
+    """Where the inputs of each part of a categorical observation begin, and where the last ones end."""
+    return np.append(0, _sizes(space).cumsum())
+
+
+def row_width(space: spaces.Space) -> int:
+    if isinstance(space, spaces.Dict):
+        return int(sum(map(get_flattened_obs_dim, space.values())))
+    return math.prod(space.shape or ())
 
 
 def encode(space: spaces.Space, observations: Any) -> np.ndarray:
-    """One float32 row for each of a batch of observations."""
+    """One row for each of a batch of observations."""
     if isinstance(space, spaces.Dict):
-        return np.concatenate([encode(part, observations[key]) for key, part in space.items()], axis=1)
-    rows = np.asarray(observations).reshape(len(observations), -1)
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
-        if (rows < 0).any() or (rows >= sizes).any():
-            raise ValueError(f"an observation is outside {space}")
-        hot = np.zeros((len(rows), sizes.sum()), np.float32)
-        hot[np.arange(len(rows))[:, None], rows.astype(np.int64) + (sizes.cumsum() - sizes)] = 1
-        return hot
-    return np.ascontiguousarray(rows, np.float32)
+        return np.concatenate([_flatten(part, observations[key]) for key, part in space.items()], axis=1)
+    return np.ascontiguousarray(observations, np.float32).reshape(len(observations), -1)
+
+
+def _flatten(space: spaces.Space, observations: Any) -> np.ndarray:
+    rows = encode(space, observations)
+    if not is_categorical(space):
+        return rows
+    if not ((rows >= 0) & (rows < _sizes(space))).all():
+        raise ValueError(f"an observation is outside {space}")
+    offsets = one_hot_offsets(space)
+    hot = np.zeros((len(rows), offsets[-1]), np.float32)
+    hot[np.arange(len(rows))[:, None], rows.astype(np.int64) + offsets[:-1]] = 1
+    return hot
 
 
 def for_each(observations: Any, change: Any) -> Any:

@@ -1,18 +1,32 @@
 """The torch back end, for CUDA and for any policy. No update waits for the device."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from stable_baselines3.common.utils import get_parameters_by_name
-from stable_baselines3.dqn.policies import DQNPolicy
+from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from torch.nn import functional
 from torch.optim.adam import adam
 
 from dqnlab.backends.adam import is_plain_adam, moments
 from dqnlab.backends.base import LossRule, Sample
 from dqnlab.backends.encoding import for_each
+from dqnlab.backends.layers import head_of
 from dqnlab.backends.overrides import PolicySnapshot
+
+
+def _of_actions(distributions: torch.Tensor, actions: torch.Tensor) -> torch.Tensor:
+    return distributions.gather(1, actions[:, None, None].expand(-1, 1, distributions.shape[2]))[:, 0]
+
+
+def _quantile_loss(quantiles: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    """QR-DQN's loss for each sample: summed over its quantiles, and averaged over its target's."""
+    errors, count = quantiles[:, :, None] - targets[:, None, :], quantiles.shape[1]
+    levels = (torch.arange(count, device=errors.device)[:, None] + 0.5) / count
+    huber = functional.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none")
+    return (torch.where(errors > 0, 1 - levels, levels) * huber).mean(dim=2).sum(dim=1, keepdim=True)
 
 
 class TorchBackend:
@@ -27,6 +41,7 @@ class TorchBackend:
         self._online, self._target = list(policy.q_net.parameters()), list(policy.q_net_target.parameters())
         self._statistics = [get_parameters_by_name(net, ["running_"]) for net in (policy.q_net_target, policy.q_net)]
         self._fused = is_plain_adam(policy.optimizer) and self.device.type in ("cpu", "cuda")
+        self._quantiles = head.shape.quantiles if (head := head_of(policy.q_net)) else 0
         self.is_current = PolicySnapshot(policy).matches
 
     def _to_device(self, array: np.ndarray) -> torch.Tensor:
@@ -37,35 +52,55 @@ class TorchBackend:
         if self.policy.q_net.training != training:
             self.policy.set_training_mode(training)
 
-    def fill_greedy(self, observations: Any, actions: np.ndarray) -> None:
+    def _distributions(self, network: QNetwork, observations: Any) -> torch.Tensor:
+        """[sample, action, quantile]. Without quantiles, the Q-value is the only one."""
+        if not self._quantiles:
+            return network(observations)[:, :, None]
+        head: Any = network.q_net[-1]
+        return head.distributions(
+            network.q_net[:-1](network.extract_features(observations, network.features_extractor))
+        )
+
+    def _values(self, distributions: torch.Tensor, illegal: np.ndarray | None = None) -> torch.Tensor:
+        q = distributions.mean(dim=2) if self._quantiles else distributions[:, :, 0]
+        return q if illegal is None else q.masked_fill(self._to_device(illegal), -torch.inf)
+
+    @torch.no_grad()
+    def fill_greedy(self, observations: Any, actions: np.ndarray, illegal: np.ndarray | None = None) -> None:
         self._set_training(False)
-        with torch.no_grad():
-            greedy = self.policy._predict(for_each(observations, self._to_device), deterministic=True)
-        np.copyto(actions, greedy.cpu().numpy(), where=actions < 0)
+        distributions = self._distributions(self.policy.q_net, for_each(observations, self._to_device))
+        np.copyto(actions, self._values(distributions, illegal).argmax(dim=1).cpu().numpy(), where=actions < 0)
 
     def update(self, sample: Sample, rule: LossRule) -> torch.Tensor:
-        double_q, huber, advantage, max_grad_norm = rule
+        loss = self._loss(sample, rule)[0]
+        self._descend(loss, max_grad_norm=rule[3])
+        return loss.detach()
+
+    def _loss(self, sample: Sample, rule: LossRule) -> tuple[Any, ...]:
+        """The loss, and each sample's TD error, weight, observation and action."""
+        double_q, huber, advantage, _ = rule
         batch, online, target = sample.batch, self.policy.q_net, self.policy.q_net_target
         self._set_training(True)
         before, after = (for_each(observations, self._to_device) for observations in sample.observations)
         rewards, discounts, weights = self._to_device(np.stack([batch.rewards, batch.discounts, batch.weights]))
-        actions = self._to_device(batch.actions[:, None])
+        actions = self._to_device(batch.actions)
         with torch.no_grad():
-            next_q = target(after)
-            best = (online(after) if double_q else next_q).argmax(dim=1, keepdim=True)
-            targets = torch.addcmul(rewards, discounts, next_q.gather(1, best)[:, 0])
+            following = self._distributions(target, after)
+            choosing = self._distributions(online, after) if double_q else following
+            best = self._values(choosing, batch.next_illegal).argmax(dim=1)
+            targets = torch.addcmul(rewards[:, None], discounts[:, None], _of_actions(following, best))
             if advantage:
-                q = target(before)
-                targets -= advantage * (q.amax(dim=1) - q.gather(1, actions)[:, 0])
-        taken = online(before).gather(1, actions).squeeze(1)
-        measure = functional.smooth_l1_loss if huber else functional.mse_loss
+                present = self._distributions(target, before)
+                highest = self._values(present, batch.illegal).amax(dim=1, keepdim=True)
+                targets -= advantage * (highest - _of_actions(present, actions).mean(dim=1, keepdim=True))
+        taken = _of_actions(self._distributions(online, before), actions)
+        measure = partial(functional.smooth_l1_loss if huber else functional.mse_loss, reduction="none")
+        losses = (_quantile_loss if self._quantiles else measure)(taken, targets)[:, 0]
+        errors = (taken.detach() - targets).mean(dim=1)
         if sample.prioritized:
-            loss = (weights * measure(taken, targets, reduction="none")).mean()
-            batch.errors[:] = (taken.detach() - targets).cpu().numpy()
-        else:
-            loss = measure(taken, targets)
-        self._descend(loss, max_grad_norm)
-        return loss.detach()
+            losses = weights * losses
+            batch.errors[:] = errors.cpu().numpy()
+        return losses.mean(), errors, weights, before, actions
 
     def _descend(self, loss: torch.Tensor, max_grad_norm: float) -> None:
         optimizer = self.policy.optimizer

@@ -23,3 +23,23 @@ def explore(
         random = holds[HELD_FOR, env] > 0
         holds[HELD_FOR, env] -= random
         actions[env] = holds[HELD_ACTION, env] if random else -1
+
+
+@kernel
+def redraw_illegal(
+    rng: np.ndarray, holds: np.ndarray, odds: np.ndarray, illegal: np.ndarray, actions: np.ndarray
+) -> None:
+    """Draw each illegal action again from the legal ones, which so keep their relative odds."""
+    for env in range(len(actions)):
+        total, count = 0.0, 0
+        for action in range(len(odds)):
+            if not illegal[env, action]:
+                total, count = total + odds[action], count + 1
+        if not count:
+            raise ValueError("the action mask allows no action, and the episode has not ended")
+        if actions[env] >= 0 and illegal[env, actions[env]]:
+            left = uniform(rng) * (total if total else count)
+            for action in range(len(odds)):
+                if left >= 0 and not illegal[env, action] and (odds[action] or not total):
+                    actions[env] = holds[HELD_ACTION, env] = action
+                    left -= odds[action] if total else 1.0

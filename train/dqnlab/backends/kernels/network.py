@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dqnlab.backends.kernels.batch import Batch
+from dqnlab.backends.kernels import heads, layer_norm, one_hot
+from dqnlab.backends.kernels.batch import Batch, is_illegal
 from dqnlab.backends.kernels.products import Place, Scratch, multiply
 from dqnlab_envs.jit import inner, kernel
 
@@ -20,11 +21,18 @@ class Network(NamedTuple):
     size: int  # of those rows, the part in use
     adam_steps: np.ndarray
     tanh: bool
+    actions: int
+    # Each of these is None where the network lacks it, and its code is then not compiled.
+    one_hot: np.ndarray | None  # the offsets of an observation's parts
+    layer_norm: float | None  # its eps
+    dueling: tuple[int, int] | None
+    quantiles: int | None
 
 
 class Shard(NamedTuple):
     """One thread's samples of a minibatch, and its room to work."""
 
+    number: int
     first: int
     samples: int
     stride: int  # between samples
@@ -32,6 +40,9 @@ class Shard(NamedTuple):
     buffer: np.ndarray
     scratch: Scratch
     splits: bool  # whether to use `_split_second_layer`
+    columns: one_hot.Columns | None
+    normalized: layer_norm.Normalized | None
+    values: np.ndarray  # [sample, action]: the last activations, or with quantiles their means
 
 
 @inner(fastmath={"contract"})
@@ -56,18 +67,23 @@ def dot(a: np.ndarray, b: np.ndarray) -> np.float32:
 
 
 @inner
-def best_action(q: np.ndarray, first: int, actions: int) -> int:
-    best, highest = 0, q[first]
+def best_action(q: np.ndarray, first: int, actions: int, illegal: np.ndarray | None, sample: int) -> int:
+    """The first of the best legal actions, or 0 where none is legal."""
+    best, highest, found = 0, q[first], not is_illegal(illegal, sample, np.int64(0))
     for action in range(1, actions):
         value = q[first + action]
-        best, highest = action if value > highest else best, value if value > highest else highest
+        better = ((value > highest) | (not found)) & (not is_illegal(illegal, sample, action))
+        best, highest, found = action if better else best, value if better else highest, found | better
     return best
 
 
 @kernel
-def act(net: Network, observations: np.ndarray, scratch: np.ndarray, actions: np.ndarray) -> None:
+def act(
+    net: Network, observations: np.ndarray, scratch: np.ndarray, actions: np.ndarray, illegal: np.ndarray | None
+) -> None:
     """Replace each negative entry of `actions` with the greedy action for its observation."""
-    parameters, last = net.parameters[ONLINE], len(net.layers) - 1
+    parameters, last, normalizes = net.parameters[ONLINE], len(net.layers) - 1, net.layer_norm is not None
+    one_hot.check_indices(net.one_hot, observations, len(actions))
     for row in range(len(actions)):
         if actions[row] >= 0:
             continue
@@ -75,19 +91,27 @@ def act(net: Network, observations: np.ndarray, scratch: np.ndarray, actions: np
         for layer in range(last + 1):
             inputs, weights = net.layers[layer, INPUTS], net.layers[layer, WEIGHTS]
             out = scratch[layer % 2, : net.layers[layer, OUTPUTS]]
+            floor = _f32(-np.inf if net.tanh or layer == last else 0)
             for unit in range(len(out)):
                 value = parameters[net.layers[layer, BIASES] + unit]
-                value += dot(values, parameters[weights + unit * inputs :])
-                out[unit] = _relu(value) if layer < last and not net.tanh else value
-            if net.tanh and layer < last:
-                _tanh(out)
+                if net.one_hot is not None and layer == 0:
+                    value += one_hot.weighted_sum(net.one_hot, values, parameters[weights + unit * inputs :])
+                else:
+                    value += dot(values, parameters[weights + unit * inputs :])
+                out[unit] = floor if value < floor and not normalizes else value
+            if layer < last:
+                layer_norm.normalize(net.layer_norm, out, scratch[2], floor)
+                if net.tanh:
+                    _tanh(out)
             values = out
-        actions[row] = best_action(values, np.int64(0), len(values))
+        heads.add_state_value(net.dueling, values)
+        heads.average_quantiles(net.quantiles, values, values[: net.actions])
+        actions[row] = best_action(values, np.int64(0), net.actions, illegal, row)
 
 
 @inner
 def forward(net: Network, row: int, observations: np.ndarray, size: int, shard: Shard) -> None:
-    """Leave each layer's activations for a shard of `size` observations, under one `row` of parameters."""
+    """Leave the activations and Q-values of a shard of `size` observations, under one `row` of parameters."""
     parameters, last, count, stride = net.parameters[row], len(net.layers) - 1, shard.samples, shard.stride
     values: Place = observations[shard.first], np.int64(0), observations.shape[1]
     for layer in range(last + 1):
@@ -98,16 +122,27 @@ def forward(net: Network, row: int, observations: np.ndarray, size: int, shard: 
         if shard.splits and layer == 1:
             values, start = _split_second_layer(net, parameters, observations, size, shard), out
         floor = _f32(-np.inf if net.tanh or layer == last or (shard.splits and layer == 0) else 0)
-        multiply(values, weights, start, out, floor, (count, inputs, outputs), np.bool_(True), shard.scratch)
+        lowest = floor if net.layer_norm is None else _f32(-np.inf)
+        if net.one_hot is not None and layer == 0:
+            own, biases = observations[shard.first : shard.first + count], parameters[start[1] : start[1] + outputs]
+            one_hot.forward(shard.columns, shard.number, own, weights, biases, out, lowest)
+        else:
+            multiply(values, weights, start, out, lowest, (count, inputs, outputs), np.bool_(True), shard.scratch)
+        if layer < last:
+            layer_norm.forward(shard.normalized, layer, out[0], (shard.first, count, stride, outputs), floor)
         for sample in range(count if net.tanh and layer < last else 0):
             _tanh(out[0][out[1] + sample * stride :][:outputs])
         values = out
+    for at in range(shard.first * stride, (shard.first + count) * stride, stride):
+        heads.add_state_value(net.dueling, shard.activations[last, at:])
+        heads.average_quantiles(net.quantiles, shard.activations[last, at:], shard.values[at : at + net.actions])
 
 
 def split_rows(net: Network, batch: Batch) -> int:
     """The rows of `buffer` that `_split_second_layer` needs, or 0 where it would not pay."""
     features, narrowest = int(net.layers[0, INPUTS]), min(net.layers[:2, OUTPUTS])
-    pays = not net.tanh and max(128, 16 * features) <= min(narrowest, 2 * len(batch.actions))
+    plain = not net.tanh and net.one_hot is None and net.layer_norm is None
+    pays = plain and max(128, 16 * features) <= min(narrowest, 2 * len(batch.actions))
     return 4 + 2 * features + len(batch.observations) if pays else 0
 
 

@@ -3,7 +3,7 @@
 A slot is `position * envs + env`. Priorities live in a sum tree whose leaves are its second half.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,10 +42,12 @@ def store(
     rewards: np.ndarray,
 ) -> None:
     """Write one step of every environment, as if no episode ended."""
+    width = observations.shape[1]
     for env in range(stored.envs):
         slot = position * stored.envs + env
-        for i in range(observations.shape[1]):
-            observations[slot, i], next_observations[slot, i] = before[env, i], after[env, i]
+        for i in range(width):
+            observations[slot, i] = before.flat[env * width + i]
+            next_observations[slot, i] = after.flat[env * width + i]
         stored.actions[slot], stored.rewards[slot] = actions[env], rewards[env]
         stored.dones[slot] = stored.timeouts[slot] = 0
 
@@ -114,6 +116,11 @@ def draw(
 def gather(observations: np.ndarray, next_observations: np.ndarray, mirror: Mirror, batch: Batch) -> None:
     """Copy the drawn observations into the batch. With a mirror, its second half is reflected."""
     size = len(batch.slots)
+    if observations.shape[1] == 1 and not len(mirror.features):  # a table's states, where each instruction counts
+        for sample in range(size):
+            batch.observations[sample, 0] = observations[np.uint64(batch.slots[sample]), 0]
+            batch.next_observations[sample, 0] = next_observations[np.uint64(batch.last_slots[sample]), 0]
+        return
     for sample in range(size):
         before, after = observations[batch.slots[sample]], next_observations[batch.last_slots[sample]]
         out, next_out = batch.observations[sample], batch.next_observations[sample]
@@ -127,3 +134,14 @@ def gather(observations: np.ndarray, next_observations: np.ndarray, mirror: Mirr
                 out[i] = before[i]
             for i in range(len(after)):
                 next_out[i] = after[i]
+
+
+@kernel
+def gather_masks(illegal: np.ndarray, mirror: Mirror, batch: Any) -> None:
+    """As `gather`, for `illegal[0]` before each transition and `illegal[1]` after it."""
+    size = len(batch.slots)
+    for sample in range(size):
+        for action in range(illegal.shape[2]):
+            column = mirror.actions[action] if len(mirror.features) and 2 * sample >= size else action
+            batch.illegal[sample, column] = illegal[0, batch.slots[sample], action]
+            batch.next_illegal[sample, column] = illegal[1, batch.last_slots[sample], action]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import prange
 
+from dqnlab.backends.kernels import heads, layer_norm, one_hot
 from dqnlab.backends.kernels.batch import Batch, aligned_zeros, padded
 from dqnlab.backends.kernels.network import (
     BIASES,
@@ -46,13 +47,24 @@ class Workspace(NamedTuple):
     buffer: np.ndarray  # per shard
     blocks: np.ndarray  # per shard: a Scratch's
     masks: np.ndarray
-    statistics: np.ndarray
+    statistics: np.ndarray  # one row each for NEXT_BEST ... ONES
+    columns: one_hot.Columns | None
+    normalized: layer_norm.Normalized | None
+    values: np.ndarray  # a Shard's
+    next_quantiles: np.ndarray  # [sample, quantile]
 
 
 def workspace(net: Network, batch: Batch, shards: int) -> Workspace:
     """Room for an update in so many shards, or in fewer."""
     samples, depth = len(batch.observations), len(net.layers)
-    stride, unit_stride = padded(int(net.layers[:, :WEIGHTS].max())) | 16, samples | 16  # off the cache's own strides
+    widest = int(net.layers[:, OUTPUTS if net.one_hot is not None else INPUTS : WEIGHTS].max())
+    stride, unit_stride = padded(widest) | 16, samples | 16  # off the cache's own strides
+    activations, columns, normalized = aligned_zeros(depth, samples * stride), None, None
+    if net.one_hot is not None:
+        columns = one_hot.columns(net.one_hot, int(net.layers[0, OUTPUTS]), samples, shards)
+    if net.layer_norm is not None:
+        kept, scales = aligned_zeros(depth, samples * stride), aligned_zeros(depth, samples)
+        normalized = layer_norm.Normalized(net.layer_norm, kept, scales)
     units, split = int(net.layers[:, OUTPUTS].max()) + 2 * SQUARE, split_rows(net, batch)
     statistics = aligned_zeros(STATISTIC_ROWS, samples)
     statistics[ONES] = 1
@@ -61,13 +73,17 @@ def workspace(net: Network, batch: Batch, shards: int) -> Workspace:
         stride,
         unit_stride,
         split > 0,
-        aligned_zeros(depth, samples * stride),
+        activations,
         aligned_zeros(depth, samples * stride),
         aligned_zeros(shards, units * unit_stride),
         aligned_zeros(shards, max(units, split) * stride),
         aligned_zeros(shards, DEPTH * WIDTH),
         np.zeros((shards, max(samples, units) + 16), np.int64),
         statistics,
+        columns,
+        normalized,
+        aligned_zeros(1, samples * stride)[0] if net.quantiles else activations[-1],
+        aligned_zeros(samples, net.quantiles or 0),
     )
 
 
@@ -86,38 +102,47 @@ class Rule(NamedTuple):
 def _errors(net: Network, work: Workspace, batch: Batch, rule: Rule, shard: Shard) -> None:
     """Leave the online network's activations, and the loss's slope at its outputs."""
     last, stride, statistics = len(net.layers) - 1, work.stride, work.statistics
-    q, slopes, actions = work.activations[last], work.deltas[last], net.layers[last, OUTPUTS]
+    q, outputs, slopes, actions = work.values, work.activations[last], work.deltas[last], net.actions
     online, target = np.int64(ONLINE), np.int64(TARGET)
     size, samples = len(batch.actions), range(shard.first, shard.first + shard.samples)
 
     forward(net, online if rule.double_q else target, batch.next_observations, size, shard)
     for sample in samples:
-        statistics[NEXT_BEST, sample] = best_action(q, sample * stride, actions)
+        statistics[NEXT_BEST, sample] = best_action(q, sample * stride, actions, batch.next_illegal, sample)
     if rule.double_q:
         forward(net, target, batch.next_observations, size, shard)
     for sample in samples:
-        statistics[NEXT_VALUE, sample] = q[sample * stride + int(statistics[NEXT_BEST, sample])]
+        at, best = sample * stride, int(statistics[NEXT_BEST, sample])
+        statistics[NEXT_VALUE, sample] = q[at + best]
+        heads.keep_quantiles(net.quantiles, outputs[at:], best, work.next_quantiles[sample])
 
     if rule.advantage:
         forward(net, target, batch.observations, size, shard)
         for sample in samples:
             at = sample * stride
-            statistics[GAP, sample] = q[at + best_action(q, at, actions)] - q[at + batch.actions[sample]]
+            best = best_action(q, at, actions, batch.illegal, sample)
+            statistics[GAP, sample] = q[at + best] - q[at + batch.actions[sample]]
     forward(net, online, batch.observations, size, shard)
 
     for sample in samples:
-        goal = batch.rewards[sample] + batch.discounts[sample] * statistics[NEXT_VALUE, sample]
-        goal -= _f32(rule.advantage) * statistics[GAP, sample]
-        taken = sample * stride + batch.actions[sample]
-        error = batch.errors[sample] = q[taken] - goal
-        slope, loss = error + error, error * error
-        if rule.huber:
-            slope = _f32(1) if error > 1 else _f32(-1) if error < -1 else error
-            loss = slope * (error - _f32(0.5) * slope)
-        weight = batch.weights[sample] / _f32(size)
-        statistics[LOSS, sample] = weight * loss
-        for action in range(actions):
-            slopes[sample * stride + action] = weight * slope if action == batch.actions[sample] else 0
+        at, taken, weight = sample * stride, batch.actions[sample], batch.weights[sample] / _f32(size)
+        penalty = _f32(rule.advantage) * statistics[GAP, sample]
+        td_target = batch.rewards[sample] + batch.discounts[sample] * statistics[NEXT_VALUE, sample] - penalty
+        error = batch.errors[sample] = q[at + taken] - td_target
+        for i in range(np.uint64(net.layers[last, OUTPUTS])):
+            slopes[np.uint64(at) + i] = 0
+        if net.quantiles is None:
+            slope, loss = error + error, error * error
+            if rule.huber:
+                slope = _f32(1) if error > 1 else _f32(-1) if error < -1 else error
+                loss = slope * (error - _f32(0.5) * slope)
+            statistics[LOSS, sample], slopes[at + taken] = weight * loss, weight * slope
+        else:
+            terms = batch.rewards[sample] - penalty, batch.discounts[sample], weight
+            statistics[LOSS, sample] = heads.quantile_loss(
+                net.quantiles, outputs[at:], taken, work.next_quantiles[sample], terms, slopes[at:]
+            )
+        heads.through_state_value(net.dueling, slopes[at:], taken)
 
 
 @inner
@@ -141,9 +166,8 @@ def _propagate(net: Network, work: Workspace, batch: Batch, rule: Rule, shard: i
     first, count = _span(len(batch.actions), np.int64(1), shard, work.shards)
     stride, scratch = work.stride, Scratch(work.blocks[shard], work.masks[shard])
     zeros = net.parameters[ZERO], np.int64(0), np.int64(0)
-    _errors(
-        net, work, batch, rule, Shard(first, count, stride, work.activations, work.buffer[shard], scratch, work.splits)
-    )
+    room = work.activations, work.buffer[shard], scratch, work.splits, work.columns, work.normalized, work.values
+    _errors(net, work, batch, rule, Shard(shard, first, count, stride, *room))
     for layer in range(len(net.layers) - 1, 0, -1):
         inputs, outputs = net.layers[layer, INPUTS], net.layers[layer, OUTPUTS]
         deltas, activations = work.deltas[layer - 1], work.activations[layer - 1]
@@ -151,6 +175,7 @@ def _propagate(net: Network, work: Workspace, batch: Batch, rule: Rule, shard: i
         weights = net.parameters[ONLINE], net.layers[layer, WEIGHTS], inputs
         multiply(above, weights, zeros, below, _f32(-np.inf), (count, outputs, inputs), np.bool_(False), scratch)
         _through_activation(deltas[first * stride :][: count * stride], activations[first * stride :], net.tanh)
+        layer_norm.backward(work.normalized, layer - 1, deltas, (first, count, stride, inputs))
 
 
 @_phase
@@ -172,8 +197,12 @@ def _gradients(net: Network, work: Workspace, batch: Batch, shard: int) -> None:
         first, count = _span(net.layers[layer, OUTPUTS], np.int64(SQUARE), shard, work.shards)
         weights, ragged = net.layers[layer, WEIGHTS] + first * inputs, inputs % LANES != 0
         transpose((work.deltas[layer], first, work.stride), by_unit, size, count)
-        out = buffer if ragged else (gradient, weights, inputs)
-        multiply(by_unit, values, zeros, out, _f32(-np.inf), (count, size, inputs), np.bool_(False), scratch)
+        if net.one_hot is not None and layer == 0:
+            deltas, ragged = (work.deltas[0], first, work.stride), False
+            one_hot.backward(work.columns, shard, batch.observations[:size], deltas, count, (gradient, weights, inputs))
+        else:
+            out = buffer if ragged else (gradient, weights, inputs)
+            multiply(by_unit, values, zeros, out, _f32(-np.inf), (count, size, inputs), np.bool_(False), scratch)
         biases = gradient[net.layers[layer, BIASES] + first :]
         for unit in range(count):
             biases[unit] = dot(work.statistics[ONES, :size], by_unit[0][unit * by_unit[2] :])
@@ -218,6 +247,8 @@ def _descend(net: Network, work: Workspace, rule: Rule, shard: int) -> None:
 def _update(net: Network, work: Workspace, batch: Batch, numbers: tuple) -> float:
     """One gradient step; `numbers` are a Rule's fields. Returns the loss."""
     rule = Rule(*numbers)
+    one_hot.check_indices(net.one_hot, batch.observations, len(batch.actions))
+    one_hot.check_indices(net.one_hot, batch.next_observations, len(batch.actions))
     for shard in prange(work.shards):
         _propagate(net, work, batch, rule, np.int64(shard))
     for shard in prange(work.shards):
@@ -239,7 +270,7 @@ update_in_threads = kernel(_update, variant="threads", parallel={"fusion": False
 
 
 @kernel
-def blend_target(net: Network, tau: float) -> None:
-    online, target = net.parameters[ONLINE], net.parameters[TARGET]
-    for i in range(net.size):
+def blend_target(parameters: np.ndarray, size: int, tau: float) -> None:
+    online, target = parameters[ONLINE], parameters[TARGET]
+    for i in range(size):
         target[i] = target[i] * _f32(1 - tau) + _f32(tau) * online[i]

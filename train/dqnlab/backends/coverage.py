@@ -1,0 +1,55 @@
+"""Which policies the kernels compute exactly."""
+
+import torch
+from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
+from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
+from torch import nn
+
+from dqnlab.backends.adam import is_plain_adam
+from dqnlab.backends.encoding import is_flattenable
+from dqnlab.backends.layers import Head
+from dqnlab.backends.overrides import has_stock_acting, has_stock_forward, is_stock
+
+_FLATTENING = (FlattenExtractor, CombinedExtractor, nn.ModuleDict, nn.Flatten)
+
+
+def activation_of(module: nn.Module) -> tuple[type, float | None]:
+    """The class of an activation, and the eps of the layer norm before it, if it has one."""
+    if type(module) is nn.Sequential and len(module) == 2:
+        norm, activation = module
+        if type(norm) is nn.GroupNorm and norm.num_groups == 1 and not norm.affine:
+            return type(activation), float(norm.eps)
+    return type(module), None
+
+
+def _is_mlp(q_net: QNetwork) -> bool:
+    if type(q_net) is not QNetwork or type(q_net.q_net) is not nn.Sequential or len(q_net.q_net) % 2 == 0:
+        return False
+    modules, parameters = list(q_net.q_net), list(q_net.parameters())
+    activations = set(map(activation_of, modules[1::2]))
+    return (
+        all(type(module) in _FLATTENING for module in q_net.features_extractor.modules())
+        and all(type(module) is nn.Linear for module in modules[:-1:2])
+        and type(modules[-1]) in (nn.Linear, Head)
+        and len(activations) <= 1
+        and all(kind in (nn.ReLU, nn.Tanh) for kind, _ in activations)
+        and len(parameters) == len(modules) + 1
+        and all(p.device.type == "cpu" and p.dtype == torch.float32 for p in parameters)
+        and has_stock_forward(q_net)
+    )
+
+
+def is_compilable(policy: DQNPolicy) -> bool:
+    """An MLP with ReLU or tanh and no hook or override, under plain Adam, in float32 on the CPU."""
+    online, target = policy.q_net, policy.q_net_target
+    return (
+        is_flattenable(policy.observation_space)
+        and has_stock_acting(policy)
+        and is_stock(policy, "set_training_mode")
+        and _is_mlp(online)
+        and _is_mlp(target)
+        and repr(online.q_net) == repr(target.q_net)
+        and is_plain_adam(policy.optimizer)
+        and list(map(id, policy.optimizer.param_groups[0]["params"])) == list(map(id, online.parameters()))
+        and all(parameter.requires_grad for parameter in online.parameters())
+    )

@@ -1,0 +1,65 @@
+"""The two back ends of `tabular`: each (state, action) in a batch moves by the rate times its mean TD error."""
+
+from functools import cached_property
+from typing import Any
+
+import torch
+from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
+
+from dqnlab.backends.base import LossRule, Sample
+from dqnlab.backends.compiled import CompiledBackend
+from dqnlab.backends.kernels import table
+from dqnlab.backends.overrides import has_stock_forward
+from dqnlab.backends.pytorch import TorchBackend
+from dqnlab_envs.jit import Kernel, entry
+
+# torch counts a user's writes to the table, except those through `.data`. Those wait for a whole copy.
+_BLENDS_PER_WHOLE_COPY = 64
+
+
+class CompiledTable(CompiledBackend):
+    def __init__(self, policy: DQNPolicy) -> None:
+        super().__init__(policy)
+        self._table = table.workspace(self._online[0].numel())
+        self._parameters, self._blends, self._writes = list(policy.parameters()), 0, -1
+
+    def _bind_optimizer(self) -> None:
+        self._optimizer = self.policy.optimizer  # it only holds the learning rate
+
+    def update(self, sample: Sample, rule: LossRule) -> float:
+        batch = self._encoded(sample) if sample.raw else sample.batch
+        if batch is not self._batch:
+            self._batch, self._update = batch, entry(table.update, self.net, self._table, batch, (True, True, 0.0, 0.0))
+        return self._update(self.net, self._table, batch, (*rule[:3], self._optimizer.param_groups[0]["lr"]))
+
+    @cached_property
+    def _blend(self) -> Kernel:
+        return entry(table.blend_target, self.net, self._table, 0.0, True)
+
+    def blend_target(self, tau: float) -> None:
+        writes = sum([parameter._version for parameter in self._parameters])
+        self._blends += 1
+        self._blend(self.net, self._table, tau, writes != self._writes or self._blends % _BLENDS_PER_WHOLE_COPY == 0)
+        self._writes = writes
+
+
+class TorchTable(TorchBackend):
+    def __init__(self, policy: DQNPolicy) -> None:
+        super().__init__(policy)
+        self._looks_up = has_stock_forward(policy.q_net) and has_stock_forward(policy.q_net_target)
+
+    def _distributions(self, network: QNetwork, observations: Any) -> torch.Tensor:
+        if not self._looks_up:
+            return super()._distributions(network, observations)
+        weight, bias = network.parameters()  # one-hot rows of a large table would fill the memory
+        return (weight.index_select(1, observations.long().view(-1)).T + bias)[:, :, None]
+
+    @torch.no_grad()
+    def update(self, sample: Sample, rule: LossRule) -> torch.Tensor:
+        loss, errors, weights, states, actions = self._loss(sample, rule)
+        values = self._online[0].view(-1)
+        cells = actions * self._online[0].shape[1] + states.long().view(-1)
+        sums = torch.zeros_like(values).index_add_(0, cells, weights * errors)
+        counts = torch.zeros_like(values).index_add_(0, cells, torch.ones_like(errors))
+        values -= self.policy.optimizer.param_groups[0]["lr"] * sums / counts.clamp(min=1)
+        return loss
