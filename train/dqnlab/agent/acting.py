@@ -67,7 +67,9 @@ def _compiled_greedy(model: "DQN", observation: Any, illegal: np.ndarray | None)
     is_single = given.shape == shape
     if not is_single and (given.ndim == 0 or given.shape[1:] != shape):
         return None
-    rows, engine = given[None] if is_single else given, model.engine
+    rows, engine = given[None] if is_single else given, model._backend
+    if not (isinstance(engine, CompiledBackend) and engine.acts_for(model.policy)):
+        engine = model.engine
     if not isinstance(engine, CompiledBackend) or not len(rows):
         return None
     is_large = len(rows) > _MOST_COMPILED_ROWS or (len(rows) - 1) * engine.products > _MOST_COMPILED_PRODUCTS

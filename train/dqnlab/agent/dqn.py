@@ -1,7 +1,8 @@
 """SB3's DQN with a compiled hot loop."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -29,7 +30,7 @@ from dqnlab.backends.tabular import CompiledTable, TorchTable
 __all__ = ["COUNTERS", "DQN"]
 
 _STOCK_SIGNATURE = inspect.signature(StockDQN.__init__)
-_TRANSIENT = ("_backend", "_replay", "_explorer", "_shortcuts", "_loss")
+_TRANSIENT = ("_backend", "_replay", "_explorer", "_shortcuts", "_loss", "_trusted")
 _EXPLORER_RNG, _REPLAY_RNG = range(2)
 
 
@@ -45,6 +46,7 @@ class DQN(StockDQN):
     _explorer: Any = None
     _shortcuts: Any = None
     _loss: Any = None
+    _trusted = False
     _illegal: Any = None  # with mask_actions: [environment, action], at `_last_obs`
 
     def __init__(
@@ -118,7 +120,7 @@ class DQN(StockDQN):
             unserved = self.n_steps > 1 and getattr(buffer, "n_steps", 1) != self.n_steps
             if is_stock_buffer(buffer) and normalizer is None:
                 rng = self._new_rng(_REPLAY_RNG)
-                self._replay = Replay(buffer, rng, self.priority_exponent, self.mirror, self.mask_actions)
+                self._replay = Replay(buffer, rng, self.priority_exponent, self.mirror, self.mask_actions, self.tabular)
             elif self.priority_exponent or self.mirror or self.mask_actions or unserved:
                 raise ValueError(
                     "priority_exponent, mirror, mask_actions and this n_steps need one of SB3's own buffers, "
@@ -130,10 +132,38 @@ class DQN(StockDQN):
 
     def _revalidate(self) -> Shortcuts:
         """Take account of whatever a user's code has changed. The steps in between trust the result."""
+        if self._trusted and self._shortcuts:
+            return self._shortcuts
         _ = self.engine, self.replay, self.explorer
         if self._shortcuts is None or not self._shortcuts.is_current():
             self._shortcuts = Shortcuts(self)
         return self._shortcuts
+
+    @contextmanager
+    def unmodified(self) -> Iterator[None]:
+        """A promise to add no hook and replace no part meanwhile, so that steps need not look for any.
+
+        A callback or an overridden loop ends it.
+        """
+        self._trusted, self._shortcuts = True, None
+        try:
+            yield
+        finally:
+            self._trusted = False
+
+    def learn(
+        self,
+        total_timesteps: int,
+        callback: Any = None,
+        log_interval: Any = 4,
+        tb_log_name: str = "DQN",
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+    ) -> Self:
+        with self.unmodified():
+            return super().learn(
+                total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
+            )
 
     def _new_rng(self, purpose: int) -> np.ndarray:
         seed = np.random.randint(2**31) if self.seed is None else self.seed
@@ -190,7 +220,8 @@ class DQN(StockDQN):
         num_collected_steps = num_collected_episodes = 0
         shortcuts, continue_training = self._shortcuts or self._revalidate(), True
         has_callback = type(callback) is not ConvertCallback or callback.callback is not None  # SB3's stand-in for none
-        watched = has_callback or not shortcuts.stock_loop
+        if watched := has_callback or not shortcuts.stock_loop:
+            self._trusted = False
         if self.policy.training:
             self.policy.set_training_mode(False)
         if has_callback:
@@ -281,7 +312,8 @@ class DQN(StockDQN):
         envs, interval = self.n_envs, self.target_update_interval
         # The interval counts transitions, also where the number of environments does not divide it.
         if due := calls * envs // interval - (calls - 1) * envs // interval if interval > 0 else 1:
-            self.engine.blend_target(self.tau if due == 1 else 1 - (1 - self.tau) ** due)
+            self._revalidate()
+            self._backend.blend_target(self.tau if due == 1 else 1 - (1 - self.tau) ** due)
         # SB3's progress jumps back when learning goes on, and epsilon should not.
         remaining = min(self._current_progress_remaining, self._progress_at_start)
         self.exploration_rate = self.exploration_schedule(remaining)

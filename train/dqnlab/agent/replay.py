@@ -92,16 +92,11 @@ class Replay(DelegatedReplay):
         priority_exponent: float,
         mirror: Mapping[str, Any] | None,
         masked: bool,
+        packed: bool,
     ) -> None:
         super().__init__(buffer, None)
         space, slots = buffer.observation_space, buffer.rewards.size
-        # The kernels take one layout, and must write into the buffer's own arrays.
-        for name in _COLUMNS:
-            setattr(
-                buffer, name, np.ascontiguousarray(getattr(buffer, name), np.int64 if name == "actions" else np.float32)
-            )
-        for name in ("observations", "next_observations"):
-            setattr(buffer, name, for_each(getattr(buffer, name), np.ascontiguousarray))
+        (_interleave if packed else _make_contiguous)(buffer)
         self._illegal: Any = None
         if masked:  # on the buffer, to be saved with it: [before or after, slot, action]
             self._illegal = vars(buffer).setdefault("illegal_actions", np.zeros((2, slots, self._actions), bool))
@@ -127,10 +122,12 @@ class Replay(DelegatedReplay):
         if masked:
             self._gather_masks = entry(sampling.gather_masks, self._illegal, self._mirror, batch)
         if self.direct:
-            self._step_shape, self._dtype = (buffer.n_envs, *space.shape), buffer.observations.dtype  # type: ignore[misc]
+            self._step_shape, self._dtype = (buffer.n_envs, *space.shape), space.dtype  # type: ignore[misc]
             step = np.zeros(self._step_shape, self._dtype)
             self._gather = entry(sampling.gather, *self._observations, self._mirror, batch)
-            self._store = entry(sampling.store, self.transitions, *self._observations, 0, step, step, actions, rewards)
+            self._store = entry(
+                sampling.store, self.transitions, *self._observations, 0, step, step, batch.actions, batch.rewards
+            )
 
     def _empty_batch(self, size: int) -> Batch:
         batch = empty_batch(size, math.prod(self._sample.shape), is_categorical(self.buffer.observation_space))
@@ -229,6 +226,31 @@ class Replay(DelegatedReplay):
                     _mark_truncated(self.buffer, position - 1)
             if state["broken_off"]:
                 self.truncate_episodes()
+
+
+def _make_contiguous(buffer: ReplayBuffer) -> None:
+    """The kernels write into the buffer's own arrays, and are compiled for one layout."""
+    for name in _COLUMNS:
+        setattr(
+            buffer, name, np.ascontiguousarray(getattr(buffer, name), np.int64 if name == "actions" else np.float32)
+        )
+    for name in ("observations", "next_observations"):
+        setattr(buffer, name, for_each(getattr(buffer, name), np.ascontiguousarray))
+
+
+def _interleave(buffer: ReplayBuffer) -> None:
+    """Make a table's arrays the fields of one record for each transition, so that a draw misses the cache once."""
+    action = np.uint16 if buffer.action_space.n <= 2**16 else np.int64  # type: ignore[attr-defined]
+    fields: list[Any] = [
+        ("observations", np.int32, (1,)),
+        ("next_observations", np.int32, (1,)),
+        ("rewards", np.float32),
+    ]
+    fields += [("actions", action, (1,)), ("dones", np.uint8), ("timeouts", np.uint8)]
+    records, used = np.zeros(buffer.rewards.shape, np.dtype(fields, align=True)), buffer.size()
+    for name, *_ in fields:
+        records[name][:used] = getattr(buffer, name)[:used]
+        setattr(buffer, name, records[name])
 
 
 def _mark_truncated(buffer: ReplayBuffer, position: int) -> None:

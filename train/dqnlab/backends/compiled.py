@@ -66,7 +66,8 @@ class CompiledBackend:
             for parameter, view in zip(parameters, self._views(row), strict=True):
                 parameter.data = view.copy_(parameter.detach())
         self._bind_optimizer()
-        self.is_current = PolicySnapshot(policy).matches
+        snapshot = PolicySnapshot(policy)
+        self.is_current, self.acts_for = snapshot.matches, snapshot.acts_the_same
 
     def _views(self, row: int) -> list[torch.Tensor]:
         """One row of the kernels' array, in the shapes of the parameters."""

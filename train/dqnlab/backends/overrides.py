@@ -2,7 +2,7 @@
 
 import inspect
 from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, is_
 from typing import Any
 
 import torch
@@ -52,33 +52,50 @@ def optimizer_hooks(optimizer: torch.optim.Optimizer) -> list[Any]:
     return [*own, _global_optimizer_pre_hooks, _global_optimizer_post_hooks]
 
 
+class _ModuleSnapshot:
+    def __init__(self, modules: list[torch.nn.Module]) -> None:
+        hooks = [getattr(module, name) for module in modules for name in _MODULE_HOOKS] + _GLOBAL_MODULE_HOOKS
+        self._no_hooks = [registered for registered in hooks if not registered]
+        self._attributes = list(map(vars, modules))
+        self._children = [module._modules for module in modules if module._modules]
+        self._held = [module._parameters.values() for module in modules if list(module.parameters(recurse=False))]
+        self._values = list(chain.from_iterable(self._held))
+        self._parameters = [parameter for parameter in self._values if parameter is not None]
+        self._count, self._addresses = sum(map(len, self._attributes)), list(map(_data_pointer, self._parameters))
+        self._children_taken = [dict(children) for children in self._children]
+
+    def matches(self) -> bool:
+        return (
+            not any(self._no_hooks)
+            and sum(map(len, self._attributes)) == self._count
+            and self._children == self._children_taken
+            and all(map(is_, chain.from_iterable(self._held), self._values))
+            and list(map(_data_pointer, self._parameters)) == self._addresses
+        )
+
+
 class PolicySnapshot:
     """Tells within microseconds whether a policy has gained a hook or an attribute, or had a part replaced."""
 
     def __init__(self, policy: DQNPolicy) -> None:
-        modules = list(policy.modules())
-        hooks = [getattr(module, name) for module in modules for name in _MODULE_HOOKS]
-        hooks += _GLOBAL_MODULE_HOOKS + optimizer_hooks(policy.optimizer)
-        self._policy, self._optimizer_state = policy, policy.optimizer.state
-        hooks += [kept for parameter in policy.parameters() for kept in _parameter_hooks(parameter) if kept is not None]
-        self._no_hooks = [registered for registered in hooks if not registered]
-        self._sized = [*map(vars, (*modules, policy.optimizer)), policy.optimizer.param_groups]
-        self._children = [module._modules for module in modules if module._modules]
-        self._parameters = [module._parameters.values() for module in modules if module._parameters]
-        self._online = list(policy.q_net.parameters())
-        self._taken = self._fingerprint()
-        self._children_taken = [dict(children) for children in self._children]
+        self._policy, self._online, self._state = policy, list(policy.q_net.parameters()), policy.optimizer.state
+        self._acting = _ModuleSnapshot([policy, *policy.q_net.modules()])
+        self._target = _ModuleSnapshot(list(policy.q_net_target.modules()))
+        hooks = [kept for parameter in self._online for kept in _parameter_hooks(parameter) if kept is not None]
+        self._no_hooks = [registered for registered in hooks + optimizer_hooks(policy.optimizer) if not registered]
+        self._training = self._how_it_trains(policy.optimizer)
 
-    def _fingerprint(self) -> tuple[Any, ...]:
-        parameters = chain.from_iterable(self._parameters)
-        addresses = [parameter is None or _data_pointer(parameter) for parameter in parameters]
-        return sum(map(len, self._sized)), addresses, list(map(_trainability, self._online))
+    def _how_it_trains(self, optimizer: torch.optim.Optimizer) -> tuple[Any, ...]:
+        return len(vars(optimizer)), len(optimizer.param_groups), list(map(_trainability, self._online))
+
+    def acts_the_same(self, policy: DQNPolicy) -> bool:
+        return policy is self._policy and self._acting.matches()
 
     def matches(self, policy: DQNPolicy) -> bool:
         return (
-            policy is self._policy
-            and policy.optimizer.state is self._optimizer_state
+            self.acts_the_same(policy)
+            and self._target.matches()
+            and policy.optimizer.state is self._state
             and not any(self._no_hooks)
-            and self._children == self._children_taken
-            and self._fingerprint() == self._taken
+            and self._how_it_trains(policy.optimizer) == self._training
         )

@@ -20,7 +20,7 @@ _BLENDS_PER_WHOLE_COPY = 64
 class CompiledTable(CompiledBackend):
     def __init__(self, policy: DQNPolicy) -> None:
         super().__init__(policy)
-        self._table = table.workspace(self._online[0].numel())
+        self._changes = table.changes(self._online[0].numel())
         self._parameters, self._blends, self._writes = list(policy.parameters()), 0, -1
 
     def _bind_optimizer(self) -> None:
@@ -29,17 +29,19 @@ class CompiledTable(CompiledBackend):
     def update(self, sample: Sample, rule: LossRule) -> float:
         batch = self._encoded(sample) if sample.raw else sample.batch
         if batch is not self._batch:
-            self._batch, self._update = batch, entry(table.update, self.net, self._table, batch, (True, True, 0.0, 0.0))
-        return self._update(self.net, self._table, batch, (*rule[:3], self._optimizer.param_groups[0]["lr"]))
+            self._batch, self._room = batch, table.workspace(self._online[0].numel(), len(batch.actions))
+            self._update = entry(table.update, self.net, self._room, self._changes, batch, (True, True, 0.0, 0.0))
+        numbers = *rule[:3], self._optimizer.param_groups[0]["lr"]
+        return self._update(self.net, self._room, self._changes, batch, numbers)
 
     @cached_property
     def _blend(self) -> Kernel:
-        return entry(table.blend_target, self.net, self._table, 0.0, True)
+        return entry(table.blend_target, self.net, self._changes, 0.0, True)
 
     def blend_target(self, tau: float) -> None:
         writes = sum([parameter._version for parameter in self._parameters])
         self._blends += 1
-        self._blend(self.net, self._table, tau, writes != self._writes or self._blends % _BLENDS_PER_WHOLE_COPY == 0)
+        self._blend(self.net, self._changes, tau, writes != self._writes or self._blends % _BLENDS_PER_WHOLE_COPY == 0)
         self._writes = writes
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dqnlab.backends.kernels.batch import Batch
-from dqnlab.backends.kernels.rng import uniform
+from dqnlab.backends.kernels.rng import skip, uniform_ahead
 from dqnlab_envs.jit import inner, kernel
 
 _LEAST_ERROR = 1e-3  # so that every transition can still be drawn
@@ -82,9 +82,11 @@ def draw(
 ) -> None:
     """Choose transitions, and fill in all of the batch but its observations."""
     tree, capacity, size, heaviest = stored.tree, len(stored.rewards), len(batch.slots), 0.0
-    for sample in range(size):
-        if len(tree):
-            mass, node = uniform(stored.rng) * tree[1], 1
+    state, envs, unwritten = stored.rng[0], stored.envs, position * stored.envs
+    skip(stored.rng, size)
+    if len(tree):
+        for sample in range(size):
+            mass, node = uniform_ahead(state, sample) * tree[1], 1
             while node < len(tree) // 2:
                 node *= 2
                 if mass >= tree[node] and tree[node + 1] > 0:
@@ -92,24 +94,27 @@ def draw(
             batch.slots[sample] = node - len(tree) // 2
             batch.weights[sample] = tree[node] ** -beta
             heaviest = max(heaviest, batch.weights[sample])
-        else:
-            batch.slots[sample] = int(uniform(stored.rng) * filled * stored.envs)
-    unwritten = position * stored.envs
+        for sample in range(size):
+            batch.weights[sample] /= heaviest
+    else:
+        for sample in range(size):
+            batch.slots[sample] = int(uniform_ahead(state, sample) * filled * envs)
+    for sample in range(size):  # so short a loop that many cache misses overlap
+        batch.actions[sample] = stored.actions[np.uint64(batch.slots[sample])]
     for sample in range(size):
-        slot = batch.slots[sample]
-        batch.actions[sample] = stored.actions[slot]
+        slot = np.uint64(batch.slots[sample])
         total, discount = np.float64(stored.rewards[slot]), gamma
         for _ in range(n_steps - 1):
-            following = slot + stored.envs - (capacity if slot + stored.envs >= capacity else 0)
-            if stored.dones[slot] or 0 <= following - unwritten < stored.envs:
+            following = np.int64(slot) + envs - (capacity if np.int64(slot) + envs >= capacity else 0)
+            if stored.dones[slot] or 0 <= following - unwritten < envs:
                 break
-            slot = following
+            slot = np.uint64(following)
             total += discount * stored.rewards[slot]
             discount *= gamma
         batch.last_slots[sample], batch.rewards[sample] = slot, total
-        batch.discounts[sample] = discount * (1 - stored.dones[slot] * (1 - stored.timeouts[slot]))
-        if len(tree):
-            batch.weights[sample] /= heaviest
+        batch.discounts[sample] = discount * (
+            np.float32(1) - stored.dones[slot] * (np.float32(1) - stored.timeouts[slot])
+        )
 
 
 @kernel
