@@ -1,17 +1,13 @@
 """Each training aid turned off in turn, and prioritised replay turned on."""
 
-from contextlib import closing
 from math import exp, log
 from statistics import fmean, stdev
 from typing import Any
 
 from common import SHARED_MAZES, across_cores, chosen_parts, run_once, show
-from dqnlab.config import resolve
-from dqnlab.episodes import greedy, play
-from dqnlab.session import Session
-from dqnlab.task import maze_of
-from dqnlab.workers import Link
-from dqnlab_envs import shortest_path_length
+from dqnlab.common.control import Control
+from dqnlab.tasks.resolving import resolve
+from dqnlab.training.trainer import Trainer
 
 FIRST = 6000
 PRIORITIES = {"priority_exponent": 0.6}
@@ -23,16 +19,15 @@ OFF: dict[str, Any] = {
 }
 
 
-def trained(settings: dict[str, Any], _: Link) -> tuple[bool, int, bool]:
+def trained(settings: dict[str, Any], _: Control) -> tuple[bool, int, bool]:
     """Whether the run met its stopping rule, its steps, and whether its path arrived by a detour."""
-    with closing(Session(resolve(settings))) as session:
-        while not session.ending:
-            session.advance()
+    with Trainer(resolve(settings)) as trainer:
+        trainer.run()
         detour = False
-        if maze := maze_of(session.eval_env):
-            episode = play(greedy(session.actor(session.winner().weights)), session.eval_env, 0)
-            detour = bool(episode.success) and episode.steps != shortest_path_length(maze.maze)
-        return session.judge.solved_at is not None, session.steps, detour
+        if trainer.task.single_path():
+            episode = trainer.player(trainer.best())("path", 0)
+            detour = bool(episode.success) and episode.steps != trainer.task.shortest_path()
+        return trainer.rule.met_at is not None, trainer.steps, detour
 
 
 def compare(title: str, runs: list[dict[str, Any]], aids: str, *more: dict[str, Any]) -> None:

@@ -19,15 +19,17 @@ import stable_baselines3
 import torch
 
 import dqnlab
-from dqnlab.config import resolve
-from dqnlab.folders import read_result
-from dqnlab.models import SB3_OPTIONS
-from dqnlab.progress import table
-from dqnlab.workers import Link, Pool, cores, linked
+from dqnlab.common.control import Control, foreground
+from dqnlab.common.text import table
+from dqnlab.config.settings import DQN_OPTIONS, METADATA
+from dqnlab.parallel.pool import Pool, cores
+from dqnlab.storage.run_folder import read_result
+from dqnlab.tasks.resolving import resolve
 
 SHARED_MAZES = Path(__file__).parents[2] / "shared" / "mazes"
 _PRESET = resolve({"env": "lander", "preset": "zoo"})
-ZOO = {name: getattr(_PRESET, name) for name in SB3_OPTIONS if name != "max_grad_norm"} | {  # SBX has no clipping
+_SHARED = [name for name in DQN_OPTIONS if METADATA[name].sb3 and name != "max_grad_norm"]  # SBX has no clipping
+ZOO = {name: getattr(_PRESET, name) for name in _SHARED} | {
     "policy_kwargs": {"net_arch": list(_PRESET.net_arch)},
     "exploration_fraction": _PRESET.exploration_steps / _PRESET.steps,
 }
@@ -87,18 +89,18 @@ def update_timer(kind: Any, width: int, batch: int, device: str = "cpu", **optio
     return lambda count: seconds(lambda: work(count)) / count
 
 
-def zoo_seconds(seed: int, _: Link) -> float:
+def zoo_seconds(seed: int, _: Control) -> float:
     """For the whole of RL Zoo's run, from a tenth of it: every step costs about the same."""
     model = lander_model(stable_baselines3.DQN, seed=seed)
     return 10 * seconds(lambda: model.learn(ZOO_STEPS // 10))
 
 
-def across_cores(job: Callable[[Any, Link], Any], items: Sequence[Any]) -> list[Any]:
-    with linked(quiet=True) as link, Pool(min(cores(), len(items)), link) as pool:
+def across_cores(job: Callable[[Any, Control], Any], items: Sequence[Any]) -> list[Any]:
+    with foreground(quiet=True) as control, Pool(min(cores(), len(items)), control) as pool:
         return pool.map(job, items)
 
 
-def run_once(settings: dict[str, Any], _: Link) -> dict[str, Any]:
+def run_once(settings: dict[str, Any], _: Control) -> dict[str, Any]:
     """A whole run's result.json."""
     with tempfile.TemporaryDirectory() as folder:
         return read_result(dqnlab.train(out=folder, quiet=True, pictures=False, **settings).folder)

@@ -17,8 +17,7 @@ from stable_baselines3.common.env_util import make_vec_env
 
 import dqnlab
 from common import heading, lander_model, process, seconds, show, target
-from dqnlab import pictures, viewing
-from dqnlab.episodes import greedy
+from dqnlab.viz.run import draw_run
 
 MAZE = "dqnlab_envs:DiscreteMaze-v0"
 STOCK_RUN = "import gymnasium as g, stable_baselines3 as s; s.DQN('MlpPolicy', g.make('LunarLander-v3')).learn(10000)"
@@ -94,12 +93,11 @@ def runs() -> None:
     }
     for name, settings in cases.items():
         run = dqnlab.train(quiet=True, pictures=False, early_stop=False, **settings)
-        env, policy = dqnlab.make_env(run.folder, render_mode="rgb_array"), greedy(dqnlab.load(run.folder))
         jobs = (
             partial(dqnlab.evaluate, run.folder),
             partial(dqnlab.resume, run.folder, quiet=True),
-            partial(pictures.draw_run, run.folder),
-            partial(viewing.record, policy, env, range(1), Path("a.gif")),
+            partial(draw_run, run.folder),
+            partial(dqnlab.watch, run.folder, "a.gif"),
         )
         rows.append([name, f"{run.env_steps:,}", f"{run.seconds:.2f}", *(f"{seconds(job):.2f}" for job in jobs)])
     show(["seconds", "steps", "run", "evaluate 100", "resume and finish", "pictures", "GIF"], rows)

@@ -28,9 +28,9 @@ from common import (
     update_timer,
     zoo_seconds,
 )
-from dqnlab.episodes import greedy, play
-from dqnlab.folders import read_result
-from dqnlab.workers import Link
+from dqnlab.common.control import Control
+from dqnlab.storage.run_folder import read_result
+from dqnlab.tasks.episodes import play_episode
 
 Results = list[dict[str, Any]]
 FIRST = 9000  # the presets were tuned on seeds and mazes below this
@@ -65,7 +65,7 @@ def mazes(cases: list[tuple[Any, int]], within: float | None, **settings: Any) -
     return results
 
 
-def _five_hundred_updates(_: Any, __: Link) -> float:
+def _five_hundred_updates(_: Any, __: Control) -> float:
     timer = update_timer(stable_baselines3.DQN, 64, 64)
     return median(500 * timer(500) for _ in range(5))
 
@@ -93,24 +93,27 @@ class FirstSolved(BaseCallback):
     def _on_training_start(self) -> None:
         self.began = time.perf_counter()
 
+    def _act(self, observation: Any, _: Any) -> int:
+        return int(self.model.predict(observation, deterministic=True)[0])
+
     def _on_step(self) -> bool:
         if self.num_timesteps % 5000 == 0:
             paused, totals = time.perf_counter(), list[float]()
-            policy, env = greedy(self.model), gym.make("LunarLander-v3")
+            env = gym.make("LunarLander-v3")
             while len(totals) < 100 and (len(totals) < 3 or fmean(totals) > 200 - 200 / len(totals) ** 0.5):
-                totals.append(play(policy, env, len(totals)).total)
+                totals.append(play_episode(self._act, env, len(totals)).total)
             self.solved = len(totals) == 100 and fmean(totals) >= 200
             self.evaluating += time.perf_counter() - paused
         return not self.solved
 
 
-def _stock_lander(seed: int, _: Link) -> tuple[bool, int, float]:
+def _stock_lander(seed: int, _: Control) -> tuple[bool, int, float]:
     watch = FirstSolved()
     model = lander_model(stable_baselines3.DQN, seed=seed).learn(ZOO_STEPS, watch)
     return watch.solved, model.num_timesteps, time.perf_counter() - watch.began - watch.evaluating
 
 
-def _whole_process(seed: int, _: Link) -> dict[str, Any]:
+def _whole_process(seed: int, _: Control) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         elapsed, _peak = process("-m", "dqnlab", "train", "lander", "--seed", seed, "--out", folder)
         return read_result(Path(folder)) | {"process": elapsed}
@@ -144,7 +147,7 @@ def best(first: int) -> None:
     print(target(f"longest run {longest:.0f} s, at most RL Zoo's {bar:.0f} s (from a tenth of it)", longest <= bar))
 
 
-def _scored_at_length(settings: dict[str, Any], _: Link) -> dict[str, Any]:
+def _scored_at_length(settings: dict[str, Any], _: Control) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         result = read_result(dqnlab.train(out=folder, quiet=True, pictures=False, **settings).folder)
         result["evaluation"] = dqnlab.evaluate(folder, 1000).to_dict()

@@ -15,7 +15,7 @@ import psutil
 
 import dqnlab
 from common import across_cores, chosen_parts, lander_model, process, seconds, spread, target, zoo_seconds
-from dqnlab.workers import Link
+from dqnlab.common.control import Control
 
 TUNE = "-c", "from dqnlab_tune.cli import main; main()"
 
@@ -54,7 +54,7 @@ def _timed_with(count: int, words: tuple[Any, ...]) -> float:
     return elapsed
 
 
-def _learning_seconds(_: int, __: Link) -> float:
+def _learning_seconds(_: int, __: Control) -> float:
     model = lander_model(dqnlab.DQN, policy_kwargs={}).learn(1000)
     return seconds(lambda: model.learn(25_000))
 

@@ -9,7 +9,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from dqnlab import checkpoint
+from dqnlab.storage import checkpoint
+from dqnlab.tasks.resolving import resolve
+from dqnlab.training.trainer import Trainer
 
 FIXTURES = Path(__file__).parent / "fixtures"
 QUICK = {"quiet": True, "pictures": False, "eval_episodes": 10, "screen_episodes": 3}
@@ -69,7 +71,18 @@ gym.register("Match-v0", Match, max_episode_steps=10, reward_threshold=9.5)
 
 def final_tensors(folder):
     """Both networks and Adam's state, as bytes."""
-    return [array.tobytes() for array in checkpoint.read(Path(folder, "checkpoint.npz"))["session"]["tensors"]]
+    state = checkpoint.read(Path(folder, "checkpoint.npz"))
+    return [array.tobytes() for array in state["trainer"]["learner"]["tensors"]]
+
+
+def trained(**settings):
+    (trainer := Trainer(resolve(settings))).run()
+    return trainer
+
+
+def contents(folder):
+    """Every file's bytes, but for the empty locks."""
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file() and path.stat().st_size}
 
 
 def launch(module, *words):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from dqnlab.settings import FIELDS
+from dqnlab.config.settings import FIELDS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -4,26 +4,40 @@ import os
 import shutil
 import signal
 import sqlite3
+import time
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
+from statistics import fmean
 
 import optuna
 import optuna_dashboard
 import pytest
+import sqlalchemy
 from optuna.distributions import FloatDistribution
 from optuna.trial import TrialState
+from scipy import stats
 from studies import TINY, finished, running, trials_in
 
 import dqnlab
-from dqnlab.config import resolve
-from dqnlab.workers import Link, linked
-from dqnlab_tune import best_run, finals, formats, report, space
+from dqnlab.common.control import Control
+from dqnlab.config.settings import changed
+from dqnlab.tasks.resolving import resolve
+from dqnlab_tune import best_run, finals, report, space
+from dqnlab_tune.database import Database
+from dqnlab_tune.folder import StudyFolder
 from dqnlab_tune.objective import Outcome
 from dqnlab_tune.plan import make_plan
-from dqnlab_tune.storage import Database
-from dqnlab_tune.trials import Order, join
-from support import FIXTURES, launch, wait_until
+from dqnlab_tune.record import StudyRecord
+from dqnlab_tune.trials import Search, create, join
+from support import FIXTURES, contents, launch, wait_until
+
+URL = "sqlite:///study/study.db"
+
+
+def finalist_values(name):
+    stored = optuna.load_study(study_name="dqnlab", storage=URL).user_attrs
+    return [stored[f"final area {name} {seed}"][0] for seed in range(2)]
 
 
 def test_a_study_its_files_and_going_on_with_it(tune):
@@ -31,7 +45,12 @@ def test_a_study_its_files_and_going_on_with_it(tune):
     trials, start = trials_in(), resolve({"env": "CartPole-v1"})
     assert said.code == 0 and len(finished(trials)) == len(trials) == 14
     assert trials[0].params == {name: getattr(start, name) for name in trials[1].params}
-    assert "than the defaults" in said.out and "95% interval" in said.out
+    finalists = {key.split()[2] for key in optuna.load_study(study_name="dqnlab", storage=URL).user_attrs if " " in key}
+    means = {name: fmean(finalist_values(name)) for name in finalists}
+    winner = max(means, key=means.get)
+    gain = stats.ttest_rel(finalist_values(winner), finalist_values("start")).confidence_interval()
+    assert ("\nBetter than the defaults" in said.out) == (winner != "start" and gain.low > 0)
+    assert ("no finalist beat them" if winner == "start" else f"trial {winner} gains") in said.out
     names = {"best.toml", "best.zip", "report.md", "history.png", "importance.png", "slices.png", "tensorboard"}
     assert names <= set(os.listdir("study"))
     assert len(list(csv.DictReader(Path("study/trials.csv").read_text().splitlines()))) == 14
@@ -44,6 +63,21 @@ def test_a_study_its_files_and_going_on_with_it(tune):
     assert tune(*TINY, "--out", "study", "--trials", 14, "--workers", 1).out == said.out and len(trials_in()) == 14
     assert tune(*TINY, "--out", "study", "--trials", 18, "--workers", 1).code == 0
     assert len({str(trial.params) for trial in finished(trials_in())}) == len(trials_in()) == 18
+
+    # A user's file under any name that the study wrote is kept, in a new folder and in the study's own.
+    for number, name in enumerate([*os.listdir("study"), "best-run/model.zip"]):
+        (path := Path(f"new-{number}", name)).parent.mkdir(parents=True)
+        path.write_text("mine")
+        assert tune(*TINY, "--out", f"new-{number}", "--workers", 1).refused(path.name)
+        assert contents(f"new-{number}") == {path: b"mine"}
+    Path("study/report.md").write_text("mine")
+    before = contents("study")
+    assert tune(*TINY, "--out", "study", "--trials", 20, "--workers", 1).refused("report.md", "changed")
+    assert contents("study") == before
+    Path("study/report.md").unlink()
+    Path("study/study.db").write_bytes(b"")
+    assert tune(*TINY, "--out", "study", "--workers", 1).refused("no longer holds")
+    assert Path("study/best.zip").read_bytes() == before[Path("study/best.zip")]
 
 
 @pytest.mark.parametrize(
@@ -81,21 +115,45 @@ def test_a_stored_maze_study_keeps_its_start_and_its_best_run(tune, version):
     assert resolve({}, "study/best.toml").short_returns == {1: 0, 2: 2}[version]
 
 
-def test_a_wrong_guess_at_the_winner_is_replaced_and_replaces_nothing():
-    plan = make_plan(resolve({"env": "CartPole-v1", "steps": 300, "pictures": False}), None, False, None, True)
-    (folder := Path("study")).mkdir()
-    with linked(quiet=True) as link:
-        best_run.anticipate(plan, folder, {"tau": 0.25}, link)
-        assert resolve({}, "study/best-run/config.toml").tau == 0.25 and not Path("study/best.zip").exists()
-        score = best_run.save(plan, folder, {"tau": 0.5}, link)
-        best_run.anticipate(plan, folder, {"tau": 0.25}, link)
-        assert resolve({}, "study/best-run/config.toml").tau == resolve({}, "study/best.toml").tau == 0.5
-        assert best_run.save(plan, folder, {"tau": 0.5}, link) == score == f"best.zip: {dqnlab.evaluate('study')}."
+@pytest.fixture
+def plan():
+    Path("study").mkdir()
+    (folder := StudyFolder("study")).owner = "a study"
+    folder.save_manifest()
+    return make_plan(resolve({"env": "CartPole-v1", "steps": 300, "pictures": False, "eval_episodes": 10}))
+
+
+def test_a_wrong_guess_at_the_winner_is_replaced_and_replaces_nothing(plan):
+    best_run.anticipate(plan, Path("study"), {"tau": 0.25}, Control())
+    assert resolve({}, "study/best-run/config.toml").tau == 0.25
+    Path("study/best-run/notes.txt").write_text("mine")
+    result = best_run.train(plan, Path("study"), {"tau": 0.5}, Control())
+    best_run.anticipate(plan, Path("study"), {"tau": 0.25}, Control())
+    assert resolve({}, "study/best-run/config.toml").tau == 0.5 and Path("study/best-run/notes.txt").exists()
+    assert best_run.train(plan, Path("study"), {"tau": 0.5}, Control()) == result
+    assert len(os.listdir("study/best-run/tensorboard")) == 1
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda: dqnlab.resume("study/best-run", steps=400, quiet=True),
+        lambda: Path("study/best-run/model.zip").write_text("mine"),
+        lambda: Path("study/best-run/config.toml").write_text("format = 3 # mine"),
+    ],
+)
+def test_a_winners_run_that_the_user_has_worked_in_is_left_whole(plan, work):
+    best_run.train(plan, Path("study"), {"tau": 0.25}, Control())
+    work()
+    before = contents("study/best-run")
+    assert best_run.train(plan, Path("study"), {"tau": 0.5}, Control()).folder == Path("study/best-run-2")
+    assert contents("study/best-run") == before
 
 
 def test_a_guess_at_the_winner_waits_for_most_seeds_and_stops_once_it_is_wrong():
-    plan = make_plan(resolve({"env": "maze"}), None, False, None, False)
-    study, _ = join(order := Order(Database(Path("study.db")), "dqnlab", plan, 1, False))
+    plan = make_plan(resolve({"env": "maze"}))
+    create(search := Search(Database(Path("study.db")), "dqnlab", plan, 1, False))
+    study, _ = join(search)
     rival = optuna.create_trial(value=1, params={"tau": 1}, distributions={"tau": FloatDistribution(0, 1)})
     guesses = []
 
@@ -103,31 +161,66 @@ def test_a_guess_at_the_winner_waits_for_most_seeds_and_stops_once_it_is_wrong()
         for name, steps in (("start", start), (rival.number, theirs)):
             study.set_user_attr(f"final {name} {seed}", Outcome(steps, 1, False, steps))
 
-    def job(params, link):
-        guesses.append((params, link.stopping()))
+    def job(params, control):
+        guesses.append((params, control.should_stop()))
         finish(2, 100, 900)
-        wait_until(link.stopping, 10)
+        wait_until(control.should_stop, 10)
 
     for seed in range(2):
         assert not guesses
         finish(seed, 100, 90)
-        finals.with_likely_winner(order, [None, rival], 3, job, Link(print, bool))
+        finals.with_likely_winner(search, [None, rival], 3, job, Control())
     assert guesses == [({"tau": 1}, False)]
 
 
-def test_a_run_that_the_study_did_not_make_is_never_replaced():
-    plan = make_plan(resolve({"env": "CartPole-v1", "steps": 300, "pictures": False}), None, False, None, True)
-    shutil.copytree(FIXTURES / "run-1", "study/best-run")
-    for tau in (0.25, 0.5):
-        with linked(quiet=True) as link, pytest.raises(ValueError, match="already holds a run"):
-            best_run.save(plan, Path("study"), {"tau": tau}, link)
+@pytest.mark.parametrize("place", ["study", "study/best-run"])
+def test_a_run_that_the_study_did_not_make_is_never_replaced(tune, place):
+    shutil.copytree(FIXTURES / "run-1", place)
+    before = contents("study")
+    assert tune(*TINY, "--out", "study", "--workers", 1).refused("holds a run") and contents("study") == before
 
 
-def test_each_preset_of_format_1_can_be_had_again():
-    added = {"short_returns": 0, "arrivals": 0}
+def test_a_study_goes_on_from_its_stored_settings_whatever_the_presets_have_become():
     for stored in json.loads((FIXTURES / "presets-1.json").read_text()):
-        start = formats.start_in_format_1(resolve({"env": stored["env"], "preset": stored["preset"]}), ())
-        assert json.dumps(asdict(start), sort_keys=True) == json.dumps(stored | added, sort_keys=True)
+        record = StudyRecord({"format": 1, "settings": stored, "task": {"kwargs": stored["env_kwargs"]}})
+        start = asdict(record.start(resolve({"env": stored["env"], "preset": stored["preset"]}), ()))
+        assert (
+            changed(
+                stored | {"short_returns": 0, "arrivals": 0, "mask_actions": False},
+                start | {"steps": record.trial_steps(())},
+            )
+            == []
+        )
+
+
+def test_a_command_that_leaves_out_a_setting_of_the_first_does_not_join():
+    first = make_plan(resolve({"env": "CartPole-v1", "gamma": 0.5}), {"gamma"})
+    record = StudyRecord.new(first.identity, first.named)
+    assert "gamma = 0.5" in record.difference(make_plan(record.start(resolve({"env": "CartPole-v1"}), ())).identity)
+
+
+@pytest.mark.parametrize("pragma", ["query_only = 1", "max_page_count = 1"])
+def test_a_read_only_or_full_database_fails_at_once(pragma, monkeypatch):
+    storage = (database := Database(Path("study.db"))).open()
+    storage.engine.dispose()
+    sqlalchemy.event.listen(storage.engine, "connect", lambda connection, _: connection.execute(f"pragma {pragma}"))
+    monkeypatch.setattr(time, "sleep", lambda _: pytest.fail("it waited"))
+    with pytest.raises(ValueError, match=r"readonly|full"), database.explained():
+        storage.create_new_study([optuna.study.StudyDirection.MINIMIZE], "x" * 100_000)
+
+
+@pytest.mark.parametrize("call", ["get_trial_user_attrs", "get_trial_system_attrs", "get_trial"])
+def test_a_read_outlasts_an_outage(call):
+    storage = Database(Path("study.db")).open()
+    trial = storage.create_new_trial(storage.create_new_study([optuna.study.StudyDirection.MINIMIZE]))
+    outages = [sqlalchemy.exc.OperationalError("", (), ConnectionError("server closed the connection"))]
+
+    @sqlalchemy.event.listens_for(storage.engine, "before_cursor_execute")
+    def fail_once(*_):
+        if outages:
+            raise outages.pop()
+
+    assert getattr(storage, call)(trial) is not None and not outages
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
@@ -159,7 +252,7 @@ def test_a_study_whose_trials_all_fail_says_why(tune):
 
 
 def test_pruning_saves_steps_and_maze_trials_cover_several_mazes(tune):
-    plan = make_plan(resolve({"env": "maze"}), None, False, None, False)
+    plan = make_plan(resolve({"env": "maze"}))
     searched, fresh = ({run.maze for run in plan.runs({}, 0, fresh)} for fresh in (False, True))
     assert len(searched) == len(fresh) == 3 and not searched & fresh
     few = "--final-seeds", 2, "--finalists", 1, "--steps", 5000, "--no-pictures"
@@ -170,7 +263,7 @@ def test_pruning_saves_steps_and_maze_trials_cover_several_mazes(tune):
 
 @pytest.mark.parametrize(("theirs", "better"), [([50, 52, 49], True), ([50, 140, 100], False), ([150] * 3, False)])
 def test_a_winner_must_be_clear_of_the_noise(theirs, better):
-    plan = make_plan(resolve({"env": "maze"}), None, False, None, False)
+    plan = make_plan(resolve({"env": "maze"}))
     trial = optuna.create_trial(value=1, user_attrs={"start": False, "diverged": False})
     rows = [(None, [100, 101, 102]), (trial, theirs)]
     verdict = finals.rank([finals.Finalist(one, [Outcome(v, 1, False, v) for v in values]) for one, values in rows], -1)

@@ -3,19 +3,22 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from dqnlab.common.errors import InputError
+
 if TYPE_CHECKING:
     from dqnlab.agent.dqn import DQN
-    from dqnlab.common.errors import InputError
-    from dqnlab.evaluation import evaluate
-    from dqnlab.run import resume, train
-    from dqnlab.zips import load, make_env
+    from dqnlab.api import Evaluation, Result, compare, evaluate, load, make_env, resume, train, watch
 
-__all__ = ["DQN", "InputError", "evaluate", "load", "make_env", "resume", "train"]
-_HOMES = dict(zip(__all__, ["agent.dqn", "common.errors", "evaluation", "zips", "zips", "run", "run"], strict=True))
+__all__ = ["DQN", "Evaluation", "InputError", "Result"]
+__all__ += ["compare", "evaluate", "load", "make_env", "resume", "train", "watch"]
 
 
 def __getattr__(name: str) -> Any:
     # On first use, because importing torch takes longer than `--help` may.
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'dqnlab' has no attribute {name!r}")
-    return getattr(import_module(f"dqnlab.{_HOMES[name]}"), name)
+    return getattr(import_module("dqnlab.agent.dqn" if name == "DQN" else "dqnlab.api"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -3,11 +3,15 @@
 import sys
 from collections.abc import Sequence
 
-from dqnlab import flags
-from dqnlab.config import read_config, resolve
-from dqnlab.interrupts import Interrupted
-from dqnlab.workers import Pool, cores, linked
+from dqnlab.cli import flags
+from dqnlab.cli.exits import short_errors
+from dqnlab.common.control import Interrupted, foreground
+from dqnlab.common.imports import importing
+from dqnlab.config.files import read_settings
+from dqnlab.parallel.pool import Pool, cores
+from dqnlab.tasks.resolving import resolve
 from dqnlab_tune import space
+from dqnlab_tune.record import names_in
 
 
 def _parser(words: Sequence[str]) -> flags.Parser:
@@ -34,7 +38,7 @@ def _parser(words: Sequence[str]) -> flags.Parser:
 
 def main(words: Sequence[str] | None = None) -> None:
     words = sys.argv[1:] if words is None else words
-    with flags.short_errors("dqnlab-tune"):
+    with short_errors("dqnlab-tune"):
         parser = _parser(words)
         options = parser.parse_args(words or ["--help"])
         given = flags.given_settings(options)
@@ -42,10 +46,10 @@ def main(words: Sequence[str] | None = None) -> None:
         if options.wide and options.space:
             parser.error("give --wide or --space, not both")
         options.space = options.space and space.from_file(options.space)
-        options.named = {*given, *(read_config(options.config) if options.config else ())}
+        options.named = names_in(given, read_settings(options.config).values if options.config else {})
         try:
-            with linked(options.quiet) as link, Pool(options.workers or cores(), link) as pool:
-                with flags.importing():
+            with foreground(options.quiet) as control, Pool(options.workers or cores(), control) as pool:
+                with importing():
                     from dqnlab_tune.study import tune
                 closing_text = tune(start, options, pool)
         except KeyboardInterrupt:

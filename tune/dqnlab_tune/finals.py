@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from dqnlab import intervals
+from dqnlab.common.control import Control, Interrupted
 from dqnlab.common.errors import InputError
-from dqnlab.interrupts import Interrupted
-from dqnlab.workers import Job, Link, Pool
+from dqnlab.evaluation import intervals
+from dqnlab.parallel.pool import Job, Pool
 from dqnlab_tune.objective import Outcome, measure
-from dqnlab_tune.trials import Order, join
+from dqnlab_tune.trials import Search, join
 
 Leaders = list[FrozenTrial | None]  # None is the start
-WithParams = Callable[[dict[str, Any], Link], None]
+WithParams = Callable[[dict[str, Any], Control], None]
 
 
 class Finalist(NamedTuple):
@@ -48,61 +48,68 @@ class Verdict(NamedTuple):
         return self.gain is not None and self.gain.low > 0
 
 
-def _key(trial: FrozenTrial | None, seed: int) -> str:
-    return f"final {trial.number if trial else 'start'} {seed}"
+def _key(search: Search, trial: FrozenTrial | None, seed: int) -> str:
+    # Formats 1 and 2 took the area under biased curves, and those results must not meet today's.
+    kind = "final area" if search.plan.objective == "area" else "final"
+    return f"{kind} {trial.number if trial else 'start'} {seed}"
 
 
-def _retrain(order: Order, trial: FrozenTrial | None, seed: int, keys: set[str], link: Link) -> None:
-    with order.database.explained():
-        study, _ = join(order)
-        if _key(trial, seed) not in study.user_attrs:  # another host may have got there first
-            runs = order.plan.runs(trial.params if trial else {}, seed, fresh=True)
-            outcome = measure(runs, order.plan.objective, link.stopping, lambda value, mark: None)
-            with order.database.turn():
-                if _key(trial, seed) not in study.user_attrs:
-                    study.set_user_attr(_key(trial, seed), outcome)
-        link.report("finalists", len(study.user_attrs.keys() & keys), len(keys), "on fresh seeds")
+def _train_once(search: Search, trial: FrozenTrial | None, seed: int, keys: set[str], control: Control) -> None:
+    with search.database.explained():
+        study, _ = join(search)
+        if _key(search, trial, seed) not in study.user_attrs:  # another host may have got there first
+            runs = search.plan.runs(trial.params if trial else {}, seed, fresh=True)
+            outcome = measure(runs, search.plan.objective, control)
+            with search.database.turn():
+                if _key(search, trial, seed) not in study.user_attrs:
+                    study.set_user_attr(_key(search, trial, seed), outcome)
+        control.report("finalists", len(study.user_attrs.keys() & keys), len(keys), "on fresh seeds")
 
 
-def missing_runs(order: Order, study: optuna.Study, leaders: Leaders, seeds: int) -> list[Job]:
-    runs = {_key(trial, seed): (trial, seed) for trial in leaders for seed in range(seeds)}
-    jobs: list[Job] = [partial(_retrain, order, *runs[key], set(runs)) for key in runs.keys() - study.user_attrs.keys()]
+def missing_runs(search: Search, study: optuna.Study, leaders: Leaders, seeds: int) -> list[Job]:
+    runs = {_key(search, trial, seed): (trial, seed) for trial in leaders for seed in range(seeds)}
+    jobs: list[Job] = [
+        partial(_train_once, search, *runs[key], set(runs)) for key in runs.keys() - study.user_attrs.keys()
+    ]
     random.Random().shuffle(jobs)  # so that hosts seldom train the same one at once
     return jobs
 
 
-def _so_far(study: optuna.Study, leaders: Leaders, seeds: int) -> list[Finalist]:
+def _so_far(search: Search, study: optuna.Study, leaders: Leaders, seeds: int) -> list[Finalist]:
     """On the seeds that all of them have finished."""
     stored = study.user_attrs
-    shared = [seed for seed in range(seeds) if all(_key(trial, seed) in stored for trial in leaders)]
-    return [Finalist(trial, [Outcome(*stored[_key(trial, seed)]) for seed in shared]) for trial in leaders]
+    shared = [seed for seed in range(seeds) if all(_key(search, trial, seed) in stored for trial in leaders)]
+    return [Finalist(trial, [Outcome(*stored[_key(search, trial, seed)]) for seed in shared]) for trial in leaders]
 
 
-def with_likely_winner(order: Order, leaders: Leaders, seeds: int, job: WithParams, link: Link) -> None:
+def with_likely_winner(search: Search, leaders: Leaders, seeds: int, job: WithParams, control: Control) -> None:
     """Once most seeds are in, do `job` with the leader's settings, for as long as it leads."""
 
     @lru_cache(1)  # one query each second
     def leading(_second: int) -> dict[str, Any] | None:
-        finalists = _so_far(study, leaders, seeds)
-        return rank(finalists, order.plan.sign).finalists[0].params if 2 * len(finalists[0].outcomes) > seeds else None
+        finalists = _so_far(search, study, leaders, seeds)
+        return rank(finalists, search.plan.sign).finalists[0].params if 2 * len(finalists[0].outcomes) > seeds else None
 
-    with order.database.explained(), suppress(Interrupted):
-        study, _ = join(order)
+    with search.database.explained(), suppress(Interrupted):
+        study, _ = join(search)
         if (guess := leading(int(time.monotonic()))) is not None:
-            job(guess, link._replace(stopping=lambda: link.stopping() or leading(int(time.monotonic())) != guess))
+            job(
+                guess,
+                control._replace(should_stop=lambda: control.should_stop() or leading(int(time.monotonic())) != guess),
+            )
 
 
-def hold(order: Order, study: optuna.Study, pool: Pool, count: int, seeds: int, anticipate: WithParams) -> Verdict:
+def retrain(search: Search, study: optuna.Study, pool: Pool, count: int, seeds: int, anticipate: WithParams) -> Verdict:
     """The first worker with no finalist left to train calls `anticipate` with the likely winner."""
-    sign = order.plan.sign
+    sign = search.plan.sign
     complete = study.get_trials(states=[TrialState.COMPLETE])
     if all(trial.user_attrs["diverged"] for trial in complete):
         raise InputError("every trial diverged (its loss became NaN or infinite); try a lower --learning-rate")
     sound = [trial for trial in complete if not (trial.user_attrs["start"] or trial.user_attrs["diverged"])]
     leaders = [None, *sorted(sound, key=lambda trial: (-sign * trial.values[0], trial.number))[:count]]
-    head_start = partial(with_likely_winner, order, leaders, seeds, anticipate)
-    pool.run([*missing_runs(order, study, leaders, seeds), head_start])
-    return rank(_so_far(study, leaders, seeds), sign)
+    head_start = partial(with_likely_winner, search, leaders, seeds, anticipate)
+    pool.run([*missing_runs(search, study, leaders, seeds), head_start])
+    return rank(_so_far(search, study, leaders, seeds), sign)
 
 
 def rank(finalists: list[Finalist], sign: int) -> Verdict:

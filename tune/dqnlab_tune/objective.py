@@ -1,92 +1,81 @@
-"""The value of some settings, and when a trial is far enough behind to be pruned."""
+"""The value of some settings, from training with them."""
 
 from collections.abc import Callable
-from contextlib import closing
-from statistics import fmean, median
+from statistics import fmean
 from typing import NamedTuple
 
-import optuna
-
-from dqnlab.episodes import greedy, play
-from dqnlab.seeds import validation_seed
-from dqnlab.session import Session
-from dqnlab.settings import Settings
+from dqnlab.common.control import Control, Progress
+from dqnlab.common.seeds import validation_seed
+from dqnlab.config.settings import Settings
+from dqnlab.evaluation.rule import Measurement
+from dqnlab.training.callback import Callback
+from dqnlab.training.trainer import Trainer
 
 _REPORTS_PER_RUN = 12
 _RECENT = 3  # evaluations
-_FIRST_PRUNABLE_REPORT = 3
-_LEAST_TRIALS_TO_PRUNE = 4
 
 
 class Outcome(NamedTuple):
     value: float
-    solved: float  # the share of its runs
+    solved: float  # the share of its runs that met their stopping rule
     diverged: bool
     steps: int
 
 
+class _Objective(Callback):
+    """One run's value, which it reports as the run goes on."""
+
+    def __init__(self, name: str, report: Callable[[float, int], None]) -> None:
+        self._name, self._report = name, report
+        self._qualities: list[tuple[int, float]] = []
+        self._reports = 0
+
+    def on_evaluation(self, trainer: Trainer, measurement: Measurement) -> None:
+        self._qualities.append((trainer.steps, measurement.quality))
+        due = trainer.steps * _REPORTS_PER_RUN // trainer.settings.steps
+        if due > self._reports and not trainer.ending:
+            self._reports = due
+            self._report(self._value_so_far(trainer), due)
+
+    def _value_so_far(self, trainer: Trainer) -> float:
+        recent = fmean(quality for _, quality in self._qualities[-_RECENT:])
+        if self._name == "steps":  # unsolved runs are told apart by how far short they are
+            return trainer.steps + trainer.settings.steps * trainer.rule.shortfall(recent)
+        if self._name == "return":
+            return recent
+        ends, scores = zip(*self._qualities, strict=True)
+        return fmean(scores, [end - begin for begin, end in zip((0, *ends), ends, strict=False)])
+
+    def final_value(self, trainer: Trainer) -> float:
+        settings = trainer.settings
+        if self._name == "return":
+            policy = trainer.task.greedy_policy(trainer.export(trainer.snapshot()))
+            seeds = (validation_seed(settings.seed, "final", episode) for episode in range(settings.screen_episodes))
+            return fmean(trainer.task.play(policy, seed, trainer.progress.poll).total for seed in seeds)
+        if not self._qualities or trainer.learner.diverged:  # its last policy stands for the rest of the budget
+            measurement = trainer.rule.evaluate(trainer.snapshot(), trainer.training())
+            self._qualities.append((settings.steps, measurement.quality))
+        if self._name != "steps":
+            return self._value_so_far(trainer)
+        return trainer.rule.met_at or self._value_so_far(trainer) + settings.steps - trainer.steps
+
+
 def measure(
-    runs: list[Settings], objective: str, stopping: Callable[[], bool], report: Callable[[float, int], None]
+    runs: list[Settings], objective: str, control: Control, report: Callable[[float, int], None] | None = None
 ) -> Outcome:
-    """Train each run in turn. `report` hears the value so far, and may raise to end them."""
+    """Train each run in turn. `report` hears the mean value so far and the report's number, and may raise."""
     values: list[float] = []
     solved, diverged, steps = 0, False, 0
-    for number, settings in enumerate(runs):
-        with closing(Session(settings)) as session:
-            qualities, reported = [], 0
-            while not session.ending:
-                if stopping():
-                    raise KeyboardInterrupt
-                if session.advance():
-                    qualities.append((session.steps, session.judge.quality))
-                    mark = session.steps * _REPORTS_PER_RUN // settings.steps
-                    if mark > reported and not session.ending:
-                        reported = mark
-                        so_far = fmean([*values, _value(session, objective, qualities)])
-                        report(so_far, number * _REPORTS_PER_RUN + mark)
-            values.append(_final_value(session, objective, qualities))
-            solved += session.judge.solved_at is not None
-            diverged |= session.diverged
-            steps += session.steps
+
+    def report_mean(value: float, number: int) -> None:
+        if report:
+            report(fmean([*values, value]), len(values) * _REPORTS_PER_RUN + number)
+
+    for settings in runs:
+        with Trainer(settings, Progress(Control(should_stop=control.should_stop))) as trainer:
+            trainer.run([callback := _Objective(objective, report_mean)])
+            values.append(callback.final_value(trainer))
+            solved += trainer.rule.met_at is not None
+            diverged |= trainer.learner.diverged
+            steps += trainer.steps
     return Outcome(fmean(values), solved / len(runs), diverged, steps)
-
-
-def _final_value(session: Session, objective: str, qualities: list[tuple[int, float]]) -> float:
-    settings = session.settings
-    if objective == "return":
-        policy = greedy(session.actor(session.latest().weights))
-        seeds = (validation_seed(settings.seed, -1 - episode) for episode in range(settings.screen_episodes))
-        return fmean(play(policy, session.eval_env, seed).total for seed in seeds)
-    if not qualities or session.diverged:  # its last policy stands for the rest of the budget
-        session.judge.consider(session.latest().weights, session.steps)
-        qualities = [*qualities, (settings.steps, session.judge.quality)]
-    if objective == "steps" and session.judge.solved_at is not None:
-        return session.judge.solved_at
-    return _value(session, objective, qualities) + (settings.steps - session.steps) * (objective == "steps")
-
-
-def _value(session: Session, objective: str, qualities: list[tuple[int, float]]) -> float:
-    recent = fmean(quality for _, quality in qualities[-_RECENT:])
-    if objective == "steps":  # unsolved runs are told apart by how far short they are
-        return session.steps + session.settings.steps * session.judge.shortfall(recent)
-    if objective == "return":
-        return recent
-    ends, scores = zip(*qualities, strict=True)
-    return fmean(scores, [end - begin for begin, end in zip((0, *ends), ends, strict=False)])
-
-
-class BehindTheMedian(optuna.pruners.BasePruner):
-    """Optuna's median rule goes by a trial's best report, and forgets trials that had finished by then."""
-
-    def prune(self, study: optuna.Study, trial: optuna.trial.FrozenTrial) -> bool:
-        mark = trial.last_step or 0
-        done = study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.COMPLETE])
-        if trial.user_attrs["start"] or mark < _FIRST_PRUNABLE_REPORT or len(done) < _LEAST_TRIALS_TO_PRUNE:
-            return False
-
-        def at_mark(other: optuna.trial.FrozenTrial) -> float:
-            later = [step for step in other.intermediate_values if step >= mark]
-            return other.intermediate_values[min(later)] if later else other.values[0]
-
-        ahead = trial.intermediate_values[mark] - median(map(at_mark, done))
-        return ahead > 0 if study.direction == optuna.study.StudyDirection.MINIMIZE else ahead < 0

@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,17 +10,18 @@ from matplotlib.ticker import MaxNLocator, NullFormatter
 from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 from optuna.trial import FrozenTrial, TrialState
 
-from dqnlab import figures
-from dqnlab.figures import BLUE, GREEN, GREY, ORANGE
+from dqnlab.viz import figures
+from dqnlab.viz.figures import BLUE, GREEN, GREY, ORANGE
+from dqnlab_tune.folder import PICTURES
 from dqnlab_tune.plan import Plan
 from dqnlab_tune.report import LABELS
 from dqnlab_tune.trials import FINISHED
 
 
-def draw_study(plan: Plan, stored: list[FrozenTrial], folder: Path) -> None:
+def draw_study(plan: Plan, stored: list[FrozenTrial]) -> dict[str, bytes]:
     trials = [trial for trial in stored if trial.state in FINISHED and trial.value is not None]
-    for name, draw in (("history", _history), ("importance", _importance), ("slices", _slices)):
-        figures.save(draw(plan, trials), folder / f"{name}.png")
+    drawn = (draw(plan, trials) for draw in (_history, _importance, _slices))
+    return dict(zip(PICTURES, map(figures.png, drawn), strict=True))
 
 
 def _points(axes: Any, trials: list[FrozenTrial], places: list[Any]) -> None:

@@ -3,34 +3,33 @@
 import hashlib
 import json
 import math
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from dqnlab.archive import locate
 from dqnlab.common.errors import InputError
-from dqnlab.presets import LANDER_ID, MAZE_ID, env_id
-from dqnlab.session import Session
-from dqnlab.settings import Settings, coerce_all
-from dqnlab.task import check_passable, maze_of
+from dqnlab.config.checks import coerce_all
+from dqnlab.config.settings import METADATA, Settings
+from dqnlab.storage.run_folder import INIT
+from dqnlab.tasks.spec import EnvSpec
+from dqnlab.training.run import Inputs
+from dqnlab.training.trainer import Trainer
 from dqnlab_tune.space import Space, built_in
 
-# The default presets' budgets are safety nets, many times what a run needs.
-_TRIAL_STEPS = {LANDER_ID: 60_000, MAZE_ID: 20_000}
-_MAZES_PER_TRIAL = 3
+_RUNS_FOR_A_SINGLE_PATH = 3  # one such run says little, and is quick
 _FIRST_FRESH = 10**6  # trials' seeds and mazes lie below this offset, and finalists' above
-_NO_MATTER = ("device", "checkpoint_seconds", "pictures", "value_gif", "maze", "env_kwargs", "env", "init")
 
 
 @dataclass(frozen=True)
 class Plan:
     start: Settings
+    spec: EnvSpec
     space: Space
     objective: str
     trial_steps: int
-    single_maze: bool
-    identity: dict[str, Any]  # what another command must match to join
+    is_single_path: bool
+    inputs: Inputs  # of the winner's run
+    named: Collection[str]  # the settings that the command gave
 
     @property
     def minimizes(self) -> bool:
@@ -40,47 +39,49 @@ class Plan:
     def sign(self) -> int:
         return -1 if self.minimizes else 1
 
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What another command must match to join the study, as JSON."""
+        settings = {name: value for name, value in asdict(self.start).items() if METADATA[name].identity}
+        settings |= {"steps": self.trial_steps, "target": None if math.isnan(self.start.target) else self.start.target}
+        settings["init"] = self.start.init and hashlib.sha256(self.inputs.files[INIT]).hexdigest()
+        task = {"id": self.spec.id, "kwargs": self.spec.kwargs}
+        parts = {"task": task, "objective": self.objective, "settings": settings, "space": self.space}
+        return json.loads(json.dumps(parts))
+
     def settings(self, params: Mapping[str, Any]) -> Settings:
         return replace(self.start, **coerce_all(params))
 
     def runs(self, params: Mapping[str, Any], number: int, fresh: bool = False) -> list[Settings]:
         """The training runs behind one value: trial `number`'s, or a finalist's on its `number`th seed."""
-        count = _MAZES_PER_TRIAL if self.single_maze else 1
+        count, profile = _RUNS_FOR_A_SINGLE_PATH if self.is_single_path else 1, self.spec.profile
         settings = replace(self.settings(params), steps=self.trial_steps, early_stop=self.minimizes)
         first = self.start.seed + 1 + (_FIRST_FRESH if fresh else 0)
         runs = [replace(settings, seed=(first + number * count + run) % 2**32) for run in range(count)]
-        if self.single_maze and "maze" not in self.identity["task"]["kwargs"]:
-            # All trials meet the same mazes, and each fresh seed new ones.
-            runs = [replace(run, maze=str(run.seed if fresh else first + i)) for i, run in enumerate(runs)]
+        if self.is_single_path and profile.has_instances(self.spec):
+            # All trials meet the same instances, and each fresh seed new ones.
+            runs = [profile.instance(run, run.seed if fresh else first + i) for i, run in enumerate(runs)]
         return runs
 
 
-def make_plan(start: Settings, space: Space | None, wide: bool, objective: str | None, steps_given: bool) -> Plan:
-    with closing(Session(start)) as session:
-        check_passable(session.eval_env)
-        maze, task, start = maze_of(session.eval_env), session.task, session.settings
-        single_maze = bool(maze and not maze.varies)
-        solvable = single_maze or session.judge.target is not None
-    objective = objective or ("steps" if solvable and start.early_stop and start.stop_rule == "greedy" else "area")
-    if objective == "steps" and not solvable:
-        raise InputError(f"{task.name} has no target score to solve; give --target, or --objective area")
-    steps = start.steps
-    if not steps_given and start.preset == "default" and "maze" not in task.kwargs:
-        steps = _TRIAL_STEPS.get(env_id(start.env), steps)
+def make_plan(
+    start: Settings,
+    named: Collection[str] = (),
+    space: Space | None = None,
+    wide: bool = False,
+    objective: str | None = None,
+    trial_steps: int | None = None,
+) -> Plan:
+    with Trainer(start) as trainer:
+        trainer.check()
+        spec, start, inputs = trainer.spec, trainer.settings, Inputs(trainer)
+        is_single_path = trainer.task.single_path() is not None
+        is_solvable = is_single_path or trainer.rule.target is not None
+    objective = objective or ("steps" if is_solvable and start.early_stop and start.stop_rule == "greedy" else "area")
+    if objective == "steps" and not is_solvable:
+        raise InputError(f"{spec.name} has no target score to solve; give --target, or --objective area")
+    if not trial_steps and "steps" not in named and start.preset == "default":
+        trial_steps = spec.profile.trial_steps(spec)
+    steps = trial_steps or start.steps
     space = space or built_in(replace(start, steps=steps), wide)
-    settings = {name: value for name, value in asdict(start).items() if name not in _NO_MATTER}
-    settings |= {"steps": steps, "target": None if math.isnan(start.target) else start.target}
-    settings["init"] = start.init and hashlib.sha256(locate(start.init).read_bytes()).hexdigest()
-    identity = {"task": asdict(task), "objective": objective, "settings": settings, "space": space}
-    return Plan(start, space, objective, steps, single_maze, json.loads(json.dumps(identity)))
-
-
-def difference(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> str | None:
-    """How a stored study's identity differs from this one, in a few words."""
-    for part, value in ours.items():
-        if value != theirs[part]:
-            if part != "settings":
-                return f"another {part}"
-            name = next(name for name in value if value[name] != theirs[part].get(name))
-            return f"{name} = {theirs[part].get(name)}, not {value[name]}"
-    return None
+    return Plan(start, spec, space, objective, steps, is_single_path, inputs, named)

@@ -6,11 +6,11 @@ from pathlib import Path
 from statistics import fmean
 
 from optuna.trial import FrozenTrial, TrialState
-from torch.utils.tensorboard import SummaryWriter
+from torch.utils.tensorboard.summary import hparams
 
-from dqnlab import intervals
-from dqnlab.common.files import write_text
-from dqnlab.progress import table
+from dqnlab.common.text import table
+from dqnlab.evaluation import intervals
+from dqnlab.storage.tensorboard import EventLog, log_name
 from dqnlab_tune.finals import Verdict
 from dqnlab_tune.plan import Plan
 from dqnlab_tune.space import as_choice
@@ -46,7 +46,7 @@ def summary(plan: Plan, trials: list[FrozenTrial], verdict: Verdict) -> str:
             if verdict.is_better
             else f"No better than {start}, as far as these seeds can tell: {winner.name} gains"
         )
-        conclusion = f"{claim} {verdict.gain.text(form)} in {label}. best.toml holds its settings."
+        conclusion = f"{claim} {verdict.gain} in {label}. best.toml holds its settings."
     counts = (
         f"{states.count(TrialState.COMPLETE)} trials complete ({diverged} diverged), "
         f"{states.count(TrialState.PRUNED)} pruned, {states.count(TrialState.FAIL)} failed or interrupted. "
@@ -55,7 +55,7 @@ def summary(plan: Plan, trials: list[FrozenTrial], verdict: Verdict) -> str:
     return "\n\n".join([counts, table(["", *(one.name for one in finalists)], rows), conclusion])
 
 
-def write_csv(plan: Plan, trials: list[FrozenTrial], path: Path) -> None:
+def to_csv(plan: Plan, trials: list[FrozenTrial]) -> str:
     notes = ("solved", "diverged", "steps", "error")
     text = io.StringIO()
     writer = csv.writer(text)
@@ -66,15 +66,17 @@ def write_csv(plan: Plan, trials: list[FrozenTrial], path: Path) -> None:
         # A spreadsheet would run text that begins like a formula.
         safe = [f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in cells]
         writer.writerow([trial.number, trial.state.name, trial.value, seconds, *safe])
-    write_text(path, text.getvalue())
+    return text.getvalue()
 
 
 def write_hparams(plan: Plan, trials: list[FrozenTrial], folder: Path) -> None:
     for trial in trials:
         place = folder / f"trial-{trial.number}"
         if trial.value is not None and not place.exists():
-            with SummaryWriter(str(place)) as writer:
-                values = {name: as_choice(getattr(plan.settings(trial.params), name)) for name in plan.space}
-                writer.add_hparams(values | {"state": trial.state.name}, {plan.objective: trial.value}, run_name=".")
-                for mark, value in sorted(trial.intermediate_values.items()):
-                    writer.add_scalar("reported", value, mark)
+            log, settings = EventLog(place / log_name()), plan.settings(trial.params)
+            values = {name: as_choice(getattr(settings, name)) for name in plan.space}
+            for summary in hparams(values | {"state": trial.state.name}, {plan.objective: trial.value}):
+                log.add(summary)
+            log.add_scalars(0, {plan.objective: trial.value})
+            for number, value in sorted(trial.intermediate_values.items()):
+                log.add_scalars(number, {"reported": value})

@@ -5,18 +5,12 @@ from typing import Any
 
 from dqnlab.common.errors import InputError, unknown
 from dqnlab.common.files import PathLike
-from dqnlab.config import read_toml
-from dqnlab.settings import FIELDS, Settings, coerce
+from dqnlab.config.checks import coerce
+from dqnlab.config.files import read_toml
+from dqnlab.config.settings import FIELDS, METADATA, Settings
 
 # For each setting, {"low", "high", "log"} or {"choices"}. It is plain JSON, to be kept with the study.
 Space = dict[str, dict[str, Any]]
-
-# These say what is measured, so trials that differed in them could not be compared.
-_FIXED = (
-    *("env", "env_kwargs", "maze", "preset", "seed", "steps", "max_episodes", "init", "device", "early_stop"),
-    *("stop_rule", "target", "patience", "arrivals", "eval_every", "screen_episodes", "eval_episodes"),
-    *("checkpoint_seconds", "pictures", "value_gif"),
-)
 
 
 def built_in(start: Settings, wide: bool) -> Space:
@@ -61,7 +55,7 @@ def from_file(path: PathLike) -> Space:
 def _entry(name: str, entry: Any) -> dict[str, Any]:
     if name not in FIELDS:
         raise unknown("setting", name, FIELDS)
-    if name in _FIXED:
+    if not METADATA[name].tunable:
         raise InputError(f"{name} cannot be tuned: it defines the task or its measure")
     choices = entry.get("choices") if isinstance(entry, dict) and len(entry) == 1 else entry
     if isinstance(choices, list) and choices:

@@ -8,22 +8,25 @@ from typing import NamedTuple
 import optuna
 from optuna.exceptions import UpdateFinishedTrialError
 from optuna.storages import RDBStorage
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
+from dqnlab.common.control import Control
 from dqnlab.common.errors import InputError
-from dqnlab.common.files import check_format
-from dqnlab.workers import Link
-from dqnlab_tune.formats import STUDY_FORMAT, upgraded
-from dqnlab_tune.objective import BehindTheMedian, measure
-from dqnlab_tune.plan import Plan, difference
+from dqnlab_tune.database import Database
+from dqnlab_tune.objective import measure
+from dqnlab_tune.plan import Plan
+from dqnlab_tune.pruning import BehindTheMedian
+from dqnlab_tune.record import ATTRIBUTE, StudyRecord
 from dqnlab_tune.space import starting_values, suggest
-from dqnlab_tune.storage import Database
 
 FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
 _MOST_ERRORS = 5  # in a row
 
 
-class Order(NamedTuple):
+class Search(NamedTuple):
+    """All that a worker needs to take part."""
+
     database: Database
     name: str
     plan: Plan
@@ -31,55 +34,59 @@ class Order(NamedTuple):
     prune: bool
 
 
-def stored_format(database: Database, name: str) -> int | None:
+def read_record(database: Database, name: str) -> StudyRecord | None:
+    if not database.may_exist():
+        return None
     with database.turn(patient=False):
         storage = database.open()
     with suppress(KeyError):
-        return storage.get_study_user_attrs(storage.get_study_id_from_name(name))["dqnlab"]["format"]
+        return StudyRecord.read(storage.get_study_user_attrs(storage.get_study_id_from_name(name)), str(database))
     return None
 
 
-def join(order: Order) -> tuple[optuna.Study, RDBStorage]:
-    """Open the study, or create it."""
-    plan = order.plan
-    with order.database.turn():
-        storage = order.database.open()
+def create(search: Search) -> StudyRecord:
+    """Create the study, or check that the stored one is the same."""
+    plan, database = search.plan, search.database
+    with database.turn():
+        direction = StudyDirection.MINIMIZE if plan.minimizes else StudyDirection.MAXIMIZE
         study = optuna.create_study(
-            storage=storage,
-            study_name=order.name,
-            direction="minimize" if plan.minimizes else "maximize",
-            pruner=BehindTheMedian() if order.prune else optuna.pruners.NopPruner(),
-            load_if_exists=True,
+            storage=database.open(), study_name=search.name, direction=direction, load_if_exists=True
         )
-        stored = study.user_attrs.get("dqnlab")
-        if stored:
-            check_format(stored.get("format"), STUDY_FORMAT, str(order.database))
-        elif not study.trials:
-            study.set_user_attr("dqnlab", stored := {"format": STUDY_FORMAT} | plan.identity)
-        if differs := difference(plan.identity, upgraded(stored)) if stored else "trials that dqnlab did not make":
-            raise InputError(f"the study in {order.database} has {differs}; choose another --out, or --study name")
-        if not study.trials:
+        record, is_empty = StudyRecord.read(study.user_attrs, str(database)), not study.get_trials(deepcopy=False)
+        if not record and is_empty:
+            study.set_user_attr(ATTRIBUTE, (record := StudyRecord.new(plan.identity, plan.named)).fields)
+        difference = record.difference(plan.identity) if record else "trials that dqnlab did not make"
+        if difference or not record:
+            raise InputError(f"the study in {database} has {difference}; choose another --out, or --study name")
+        if is_empty:
             study.enqueue_trial(starting_values(plan.space, plan.start), {"start": True})
-    return study, storage
+    return record
 
 
-def work(order: Order, link: Link, waits: bool = True) -> None:
+def join(search: Search) -> tuple[optuna.Study, RDBStorage]:
+    with search.database.turn():
+        storage = search.database.open()
+    pruner = BehindTheMedian() if search.prune else optuna.pruners.NopPruner()
+    return optuna.load_study(study_name=search.name, storage=storage, pruner=pruner), storage
+
+
+def work(search: Search, control: Control, waits: bool = True) -> None:
     """Run trials until enough have finished, or unless it `waits`, until the last has begun."""
-    with order.database.explained():
-        study, storage = join(order)
+    with search.database.explained():
+        study, storage = join(search)
         known = len(study.get_trials(deepcopy=False))
-        while not link.stopping():
+        while not control.should_stop():
             # The turn lasts from counting the trials until the new one has its settings and a heartbeat.
             with ExitStack() as turn:
-                turn.enter_context(order.database.turn())
+                turn.enter_context(search.database.turn())
                 trials = _tidied(study, storage)
                 finished = sum(trial.state in FINISHED for trial in trials)
-                link.report("trials", finished, order.trials, _status(order.plan, trials))
-                if finished >= order.trials:
+                control.report("trials", finished, search.trials, _status(search.plan, trials))
+                if finished >= search.trials:
                     return
                 _check_errors(trials[known - 1 :])  # earlier ones may have been put right since
-                if finished + sum(trial.state == TrialState.RUNNING for trial in trials) < order.trials:
-                    _run_one(order, study, storage, link, turn, trials)
+                if finished + sum(trial.state == TrialState.RUNNING for trial in trials) < search.trials:
+                    _run_one(search, study, storage, control, turn, trials)
                     continue
             if not waits:
                 return
@@ -110,9 +117,14 @@ def _status(plan: Plan, trials: list[FrozenTrial]) -> str:
 
 
 def _run_one(
-    order: Order, study: optuna.Study, storage: RDBStorage, link: Link, turn: ExitStack, earlier: list[FrozenTrial]
+    search: Search,
+    study: optuna.Study,
+    storage: RDBStorage,
+    control: Control,
+    turn: ExitStack,
+    earlier: list[FrozenTrial],
 ) -> None:
-    plan = order.plan
+    plan = search.plan
     # A seed for each trial: one for each worker would repeat its suggestions when the study goes on.
     seed = (plan.start.seed * 1_000_003 + len(earlier)) % 2**32
     study.sampler = optuna.samplers.TPESampler(seed=seed, multivariate=True, constant_liar=True)
@@ -126,13 +138,13 @@ def _run_one(
         trial.set_user_attr("begun", trial.number)
         turn.close()
 
-        def report(value: float, mark: int) -> None:
-            trial.report(value, mark)
+        def report(value: float, number: int) -> None:
+            trial.report(value, number)
             if trial.should_prune():
                 raise optuna.TrialPruned
 
         try:
-            outcome = measure(plan.runs(params, trial.number), plan.objective, link.stopping, report)
+            outcome = measure(plan.runs(params, trial.number), plan.objective, control, report)
         except KeyboardInterrupt:
             study.enqueue_trial(params, {"start": is_start})
             raise

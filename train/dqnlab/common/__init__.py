@@ -1,1 +1,1 @@
-"""Errors, files and text: what every other folder uses."""
+"""Errors, files, text and progress: what every other folder uses."""

@@ -1,7 +1,15 @@
-"""The error for anything that a user can put right."""
+"""The error for anything that a user can put right, and which errors are told in one line."""
 
+import re
+import sysconfig
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from types import FrameType
+
+_OUT_OF_MEMORY = re.compile(
+    "failed to map segment|allocate memory|bad_alloc|can't start new thread|out of memory", re.I
+)
 
 
 class InputError(ValueError):
@@ -18,3 +26,37 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
     if nearest := get_close_matches(name, known, n=1):
         return InputError(f"unknown {what} {name!r}; did you mean {nearest[0]!r}?")
     return InputError(f"unknown {what} {name!r}" + (f"; there are {', '.join(known)}" if len(known) < 12 else ""))
+
+
+def one_line(error: BaseException) -> str | None:
+    """The cause of a user's mistake or a machine's fault. None for a bug, which needs its traceback."""
+    if is_bad_input(error):
+        return " ".join(str(error).split())
+    if is_from_users_env(error):
+        return None
+    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
+        cause = str(error).strip().rpartition("\n")[2]
+        return "out of memory" + (f": {cause:.200}" if cause else "")
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    return None
+
+
+def is_from_users_env(error: BaseException) -> bool:
+    """Whether it was raised in the code of an environment that the user wrote."""
+    in_env = False
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        in_env |= _package(frame) == "gymnasium" or hasattr(type(frame.f_locals.get("self")), "unwrapped")
+        if in_env and not _is_library(frame):
+            return True
+    return error.__cause__ is not None and is_from_users_env(error.__cause__)
+
+
+def _package(frame: FrameType) -> str:
+    return frame.f_globals.get("__name__", "").partition(".")[0]
+
+
+def _is_library(frame: FrameType) -> bool:
+    file = frame.f_code.co_filename
+    installed = file.startswith((sysconfig.get_path("stdlib"), "<frozen")) or "site-packages" in file
+    return installed or _package(frame) in ("dqnlab", "dqnlab_envs", "dqnlab_tune", "gymnasium")

@@ -1,7 +1,7 @@
 """Writing files so that a crash or a full disk leaves the old version whole."""
 
-import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,32 +10,35 @@ from typing import IO, Any
 from dqnlab.common.errors import InputError
 
 PathLike = str | os.PathLike[str]
+UNFINISHED = ".*.dqnlab-part"  # the names of files that a killed process was writing
 
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` once it is complete."""
-    path = Path(path)
-    beside = path.with_name(f".{path.name}.{os.getpid()}.part")
+    """A file that takes the place of `path`, or of a symbolic link's target, once it is complete."""
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():
+        raise InputError(f"cannot write {path}: it is not a regular file")
+    beside = target.with_name(UNFINISHED.replace("*", os.urandom(8).hex()))
     try:
-        with beside.open("wb") as file:
+        with beside.open("x+b") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        beside.replace(path)
+        if target.exists():
+            shutil.copymode(target, beside)
+        beside.replace(target)
     except OSError as error:
+        if error.filename not in (None, str(beside)):
+            raise
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         beside.unlink(missing_ok=True)
 
 
-def write_text(path: PathLike, text: str) -> None:
+def write_bytes(path: PathLike, content: bytes) -> None:
     with replacing(path) as file:
-        file.write(text.encode())
-
-
-def write_json(path: PathLike, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+        file.write(content)
 
 
 def check_format(found: Any, newest: int, what: PathLike) -> None:

@@ -1,0 +1,143 @@
+"""What `import dqnlab` offers, and what the commands call. docs/python.md describes it."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any, overload
+
+import gymnasium as gym
+
+from dqnlab.agent.dqn import DQN
+from dqnlab.common.control import Control, Progress, foreground
+from dqnlab.common.errors import InputError
+from dqnlab.common.files import PathLike, write_bytes
+from dqnlab.common.seeds import FIRST_TEST_SEED
+from dqnlab.common.text import file_name
+from dqnlab.config.checks import to_number
+from dqnlab.config.settings import Settings
+from dqnlab.evaluation.scores import Evaluation
+from dqnlab.parallel import groups
+from dqnlab.storage.owned import make_folder
+from dqnlab.storage.run_folder import CONFIG, runs_in
+from dqnlab.storage.run_groups import read_groups
+from dqnlab.storage.zips.archive import Archive
+from dqnlab.storage.zips.environments import SavedAgent
+from dqnlab.storage.zips.models import rebuild
+from dqnlab.tasks.episodes import Episode
+from dqnlab.tasks.resolving import resolve
+from dqnlab.training import run
+from dqnlab.training.result import Result
+from dqnlab.viz import playback
+from dqnlab.viz.comparison import Comparison
+from dqnlab.viz.run import draw_run
+
+
+@overload
+def train(env: str = ..., *, seeds: None = None, **options: Any) -> Result: ...
+@overload
+def train(env: str = ..., *, seeds: int, **options: Any) -> list[Result]: ...
+def train(  # type: ignore[misc]
+    env: str = "",
+    *,
+    seeds: int | None = None,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
+    quiet: bool = False,
+    **settings: Any,
+) -> Result | list[Result]:
+    """Train in a new run folder, or with `seeds`, so many runs across the cores. Any setting is a keyword."""
+    resolved = resolve(settings | ({"env": env} if env else {}), config)
+    if seeds is not None:
+        folder = groups.prepare(resolved, to_number("seeds", seeds, int, 1, 10**4), out)
+        return groups.finish(folder, resume_run, quiet)
+    with foreground(quiet) as control:
+        return start_run(resolved, out, control)
+
+
+def resume(folder: PathLike, *, quiet: bool = False, **changes: Any) -> Any:
+    """Go on with a run, and give its result; or with a group of seeds, and give a list of them."""
+    if runs_in(folder) != [Path(folder)]:
+        return groups.finish(Path(folder), partial(resume_run, changes=changes), quiet)
+    with foreground(quiet) as control:
+        return resume_run(Path(folder), control, changes)
+
+
+def start_run(settings: Settings, out: PathLike | None, control: Control, owner: str = "") -> Result:
+    return _with_pictures(run.start(settings, out, control, owner))
+
+
+def resume_run(folder: Path, control: Control, changes: dict[str, Any] | None = None, owner: str = "") -> Result:
+    return _with_pictures(run.resume(folder, changes or {}, control, owner))
+
+
+def _with_pictures(result: Result) -> Result:
+    if resolve({}, result.folder / CONFIG).has_pictures:
+        draw_run(result.folder)
+    return result
+
+
+def load(source: PathLike, env: Any = None, device: str = "auto", **options: Any) -> DQN:
+    """The DQN in a zip, a run's folder or a shipped model. `options` replace its saved settings."""
+    return rebuild(Archive(source), env, device, **options)
+
+
+def make_env(source: PathLike, env: str | None = None, render_mode: str | None = None, **overrides: Any) -> gym.Env:
+    """The environment that a zip acts in. `env` names one that it does not record, and `overrides` go to it."""
+    return SavedAgent(Archive(source), env, overrides).open(render_mode).env
+
+
+def evaluate(
+    source: PathLike, episodes: int = 100, seed: int = FIRST_TEST_SEED, env: str | None = None, **overrides: Any
+) -> Evaluation:
+    """Greedy episodes on reset seeds from `seed` up. `overrides`, such as `maze=`, go to the environment."""
+    return SavedAgent(Archive(source), env, overrides).evaluate(reset_seeds(seed, episodes), Progress())
+
+
+def reset_seeds(first: Any, episodes: Any) -> range:
+    first = to_number("seed", first, int, 0, 2**32 - 1)
+    return range(first, first + to_number("episodes", episodes, int, 1, 10**7))
+
+
+def watch(
+    source: PathLike,
+    gif: PathLike | None = None,
+    episodes: int = 1,
+    seed: int = FIRST_TEST_SEED,
+    env: str | None = None,
+    **overrides: Any,
+) -> list[Episode]:
+    """Show an agent in a window. With `gif`, or with no screen, write a GIF."""
+    return list(show_agent(SavedAgent(Archive(source), env, overrides), reset_seeds(seed, episodes), gif))
+
+
+def show_agent(agent: SavedAgent, seeds: range, gif: PathLike | None) -> Iterator[Episode]:
+    playback.check_drawable(agent.spec)
+    with agent.acting(playback.RENDER_MODE) as (task, policy):
+        if gif is None and playback.has_screen():
+            yield from playback.show(task, seeds, lambda _: policy)
+            return
+        path = picture_path(gif, file_name(agent.spec.name), ".gif")
+        episodes, content = playback.record(policy, task, seeds)
+        write_bytes(path, content)
+        yield from episodes
+        print(f"Wrote {path}")
+
+
+def compare(*runs: PathLike, out: PathLike | None = None) -> Comparison:
+    """Each argument is a group: `[NAME=]` a run, a folder of runs or a pattern. `out` is a PNG to write."""
+    comparison = Comparison(read_groups(runs))
+    if out is not None:
+        write_bytes(picture_path(out, "", ".png"), comparison._repr_png_())
+    return comparison
+
+
+def picture_path(given: PathLike | None, stem: str, suffix: str) -> Path:
+    """The path that the user gave, or else the first free one."""
+    if given is None:
+        names = (Path(f"{stem}{f'-{number}' * (number > 1)}{suffix}") for number in count(1))
+        return next(name for name in names if not (name.exists() or name.is_symlink()))
+    if Path(given).suffix.lower() != suffix:
+        raise InputError(f"{given} must end in {suffix}")
+    make_folder(Path(given).parent)
+    return Path(given)

@@ -1,0 +1,1 @@
+"""The settings, their checks and their files. Nothing here imports a slow library."""

@@ -1,0 +1,1 @@
+"""Zips that plain SB3 loads, and a reader for them that unpickles nothing."""

@@ -1,0 +1,109 @@
+"""A saved agent in the environment that it was trained in."""
+
+import pickletools
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from dqnlab.common.control import Progress
+from dqnlab.common.errors import InputError
+from dqnlab.config.files import read_toml
+from dqnlab.evaluation.scores import Evaluation, score_policy
+from dqnlab.storage.run_folder import CONFIG
+from dqnlab.storage.zips.archive import Archive
+from dqnlab.storage.zips.models import rebuild
+from dqnlab.tasks.episodes import Policy
+from dqnlab.tasks.profile import TaskProfile
+from dqnlab.tasks.registry import env_id, profile_named
+from dqnlab.tasks.spec import EnvSpec
+from dqnlab.wrappers.spaces import with_first_action
+from dqnlab.wrappers.statistics import RunningStatistics, Statistics
+
+
+class SavedAgent:
+    def __init__(self, archive: Archive, env: str | None = None, overrides: dict[str, Any] | None = None) -> None:
+        """`env` names an environment that the zip does not record, or another one. `overrides` go to it."""
+        self.archive = archive
+        self.spec = _spec_of(archive, env, overrides or {})
+
+    def open(self, render_mode: str | None = None) -> TaskProfile:
+        """The environment, with its wrappers' state as it was in training, and its actions as the zip numbers them."""
+        task = self.spec.open(render_mode)
+        statistics = RunningStatistics([task.env])
+        statistics.freeze_for_scoring(saved_statistics(self.archive, statistics))
+        with suppress(LookupError, TypeError, ValueError):  # `rebuild` says what is wrong with a damaged zip
+            task.env = with_first_action(task.env, int(self.archive.data["action_space"].get("start", 0)))
+        return task
+
+    @contextmanager
+    def acting(self, render_mode: str | None = None) -> Iterator[tuple[TaskProfile, Policy]]:
+        with self.open(render_mode) as task:
+            yield task, task.greedy_policy(rebuild(self.archive, task.env, device="cpu"))
+
+    def evaluate(self, seeds: range, progress: Progress) -> Evaluation:
+        with self.acting() as (task, policy):
+            target = self.archive.ours.get("target") if self.archive.ours.get("env") == self.spec.id else None
+            target = target if isinstance(target, int | float) else task.default_target()
+            return score_policy(policy, task, self.spec.id, seeds, target, progress)
+
+
+def _spec_of(archive: Archive, env: str | None, overrides: dict[str, Any]) -> EnvSpec:
+    recorded, kwargs = archive.ours.get("env"), archive.ours.get("env_kwargs", {})
+    if not (isinstance(recorded, str | None) and isinstance(kwargs, dict)):
+        raise archive.refusal("its record of its environment is damaged")
+    if env and env_id(env) != recorded:
+        return EnvSpec.create(env, overrides)
+    if not recorded:
+        rebuild(archive, device="cpu")  # another algorithm's zip is refused as that
+        raise InputError(f"{archive.path} does not record its environment; name it with --env")
+    module, profile = recorded.rpartition(":")[0], profile_named(recorded)
+    if not profile.is_self_contained(kwargs):
+        raise archive.refusal("its record of its environment is damaged")
+    if module and not (env or profile.id or module in sys.modules or _run_names(archive, recorded)):
+        raise InputError(f"{archive.path} needs the module {module!r}; to import it, give --env {recorded}")
+    return EnvSpec.create(recorded, kwargs).on_split("test").with_kwargs(overrides)
+
+
+def _run_names(archive: Archive, env: str) -> bool:
+    """Whether the user pointed at a folder whose own settings name this environment."""
+    configs = [archive.path.with_name(name) for name in (CONFIG, "best.toml")] if archive.in_folder else []
+    return any(read_toml(config).get("env") == env for config in configs if config.is_file())
+
+
+def saved_statistics(archive: Archive, needed: RunningStatistics) -> Statistics:
+    """An agent that learned from normalised observations is refused unless they can be normalised as they were."""
+    if cause := _vec_normalize_evidence(archive):
+        raise archive.refusal(
+            f"it was trained under VecNormalize ({cause}), whose statistics exist only as a pickle; "
+            "score it in Python, with SB3's VecNormalize.load"
+        )
+    saved = archive.ours.get("statistics", [])
+    with suppress(LookupError, TypeError, ValueError):
+        if needed.fits(saved) or not (saved or needed.normalizes_observations):
+            return saved
+    raise archive.refusal("it does not hold the running statistics that this environment's normalising wrappers need")
+
+
+def _vec_normalize_evidence(archive: Archive) -> str | None:
+    if archive.data.get("normalized_observations") is True:
+        return "as it records"
+    if archive.ours or "normalized_observations" in archive.data:
+        return None
+    # A stock zip does not say. SB3's callbacks save the statistics beside it, and RL Zoo in a folder beside it.
+    folder = archive.path.parent
+    nearby = [*folder.glob("*.pkl"), *folder.glob("*normaliz*"), *folder.glob("*/vecnormalize.pkl")]
+    own = (path for path in nearby if path.parent == folder or not any(path.parent.glob("*.zip")))
+    return next((f"{path} lies beside it" for path in own if _normalizes_observations(path)), None)
+
+
+def _normalizes_observations(path: Path) -> bool:
+    """Whether this is a pickled VecNormalize with `norm_obs`, from a listing of its opcodes, which runs none."""
+    with suppress(ValueError, OSError), path.open("rb") as file:
+        opcodes = (pair[:2] for pair in pickletools.genops(file) if "PUT" not in pair[0].name)
+        words = (str(value or opcode.name) for opcode, value in opcodes if opcode.name not in ("MEMOIZE", "FRAME"))
+        if any("VecNormalize" in word for word in islice(words, 4)):
+            return "norm_obs" not in words or next(words) != "NEWFALSE"
+    return False

@@ -1,0 +1,1 @@
+"""A run in memory, and a run in its folder."""

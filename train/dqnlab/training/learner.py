@@ -1,0 +1,117 @@
+"""A DQN on a run's schedules, which learns a few steps at a time."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.logger import Logger
+
+from dqnlab.agent.building import policy_name
+from dqnlab.agent.dqn import DQN
+from dqnlab.agent.networks import NetworkSpec
+from dqnlab.backends.encoding import for_each
+from dqnlab.common.control import POLL_SECONDS
+from dqnlab.common.errors import InputError
+from dqnlab.config.settings import DQN_OPTIONS, LearnerSettings, NetworkSettings
+from dqnlab.tasks.profile import Symmetry
+from dqnlab.training import schedules
+from dqnlab.training.environments import TrainingEnvs
+from dqnlab.training.memory import check_memory
+
+
+def network_of(settings: NetworkSettings) -> NetworkSpec:
+    return NetworkSpec(**{field.name: getattr(settings, field.name) for field in fields(NetworkSettings)})
+
+
+def dqn_options(settings: LearnerSettings) -> dict[str, Any]:
+    """The arguments of `dqnlab.DQN`, but for the network's."""
+    fraction = min(1.0, settings.exploration_steps / settings.steps)
+    return {name: getattr(settings, name) for name in DQN_OPTIONS} | {"exploration_fraction": fraction}
+
+
+class Learner(DQN):
+    def __init__(self, settings: LearnerSettings, envs: TrainingEnvs, mirror: Symmetry | None) -> None:
+        env, network, weights = envs.vec_env, network_of(settings), settings.random_weights
+        actions = int(env.action_space.n)  # type: ignore[attr-defined]
+        if weights and (len(weights) != actions or not sum(weights)):
+            raise InputError(f"random_weights needs a number for each of the {actions} actions, not all 0")
+        check_memory(settings, network, env.observation_space, actions)
+        # SB3 counts a step of all environments as one, and the settings count transitions.
+        shared = math.gcd(settings.train_freq, settings.envs)
+        rounds = {
+            "train_freq": settings.train_freq // shared,
+            "gradient_steps": settings.gradient_steps * settings.envs // shared,
+            "target_update_interval": max(settings.target_update_interval, settings.envs),
+        }
+        options: dict[str, Any] = dqn_options(settings) | network.options() | rounds
+        options["mask_actions"] = envs.are_masked
+        super().__init__(
+            policy_name(env.observation_space),
+            env,
+            seed=settings.seed,
+            device=settings.device,
+            mirror=mirror,
+            **options,
+        )
+        self.target_update_interval = settings.target_update_interval
+        self.round_steps = rounds["train_freq"] * settings.envs
+        self.diverged = False
+        self._settings, rate, decay = settings, settings.learning_rate, settings.learning_rate_decay
+        self.lr_schedule = lambda remaining: rate * (decay + (1 - decay) * remaining)
+        self.exploration_schedule = lambda _: schedules.epsilon(settings, self.num_timesteps, self._episode_num)
+        self.exploration_rate = self.exploration_schedule(1)
+        self.set_logger(Logger(None, []))
+        self._wanderers = [(number, copy.wander) for number, copy in enumerate(envs.copies) if copy.wander]
+        self._callback = self._init_callback(None)
+
+    def reset_envs(self) -> None:
+        self._last_obs = None
+        self.learn(0, reset_num_timesteps=False)
+
+    def follow_schedules(self, steps: int, has_succeeded: bool) -> None:
+        """Set what changes only from one chunk of steps to the next, as of the chunk's first step."""
+        settings = self._settings
+        self.n_steps = schedules.n_steps(settings, steps, has_succeeded)
+        if settings.growing_batch:
+            self.batch_size = min(settings.batch_size, max(steps, settings.learning_starts, 1))
+
+    def learn_until(self, steps: int) -> None:
+        """Act and update in whole rounds. In a slow environment it returns sooner, so that the run stays responsive."""
+        deadline, starts = time.monotonic() + POLL_SECONDS, self.learning_starts
+        rollout: Any = self.env, self._callback, self.train_freq, self.replay_buffer, None, starts
+        while self.num_timesteps < steps and time.monotonic() < deadline:
+            self.collect_rollouts(*rollout)
+            if self.num_timesteps > starts:
+                self.train(self.gradient_steps, self.batch_size)
+        self.diverged = not math.isfinite(self.last_loss or 0)
+
+    def _explore(self, epsilon: float) -> np.ndarray:
+        actions = super()._explore(epsilon)
+        for number, wanderer in self._wanderers:
+            if (action := wanderer.choice()) is not None:
+                actions[number] = action
+        return actions
+
+    def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
+        self._current_progress_remaining = max(0.0, 1 - num_timesteps / self._settings.schedule_steps)
+
+    def is_observing(self, observations: Sequence[Any]) -> bool:
+        """Whether these, one for each environment, are the observations that it is about to act on."""
+        rows = (for_each(self._last_obs, lambda part, i=i: part[i]) for i in range(self.n_envs))
+        return all(map(_equals, observations, rows))
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"diverged": self.diverged}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.diverged = state["diverged"]
+
+
+def _equals(observation: Any, stored: Any) -> bool:
+    if isinstance(stored, dict):
+        return observation is not None and all(_equals(observation[key], stored[key]) for key in stored)
+    return observation is not None and np.array_equal(np.asarray(observation, stored.dtype), stored)

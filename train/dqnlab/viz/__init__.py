@@ -1,0 +1,1 @@
+"""Figures, maps, films and the window."""

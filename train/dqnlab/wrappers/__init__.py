@@ -1,0 +1,1 @@
+"""Gymnasium wrappers, with one job each."""
