@@ -232,3 +232,16 @@ def test_an_earlier_state_layout_goes_on_the_same():
     other = cartpole(n_steps=3, buffer_size=100, seed=1)
     other.load_state_dict(state)
     np.testing.assert_equal(other.state_dict(), model.state_dict())
+
+
+def test_a_lander_from_its_id_makes_exhaust_only_while_it_is_watched():
+    model = dqnlab.DQN("MlpPolicy", "LunarLander-v3", seed=0, buffer_size=100).learn(20)
+    plain = dqnlab.DQN("MlpPolicy", gym.make("LunarLander-v3"), seed=0, buffer_size=100).learn(20)
+    env, lander = model.get_env(), model.get_env().envs[0].unwrapped
+    assert np.array_equal(model._last_obs, plain._last_obs) and not lander.particles
+    assert env.render_mode == "rgb_array" and env.render().shape == (400, 600, 3)
+    env.step(np.array([2]))
+    assert lander.particles
+    env.reset()
+    env.step(np.array([2]))
+    assert not lander.particles

@@ -17,6 +17,7 @@ from stable_baselines3.dqn.dqn import DQN as StockDQN  # users may point `stable
 
 from dqnlab.agent import acting, masks, options, saving
 from dqnlab.agent.exploration import Explorer
+from dqnlab.agent.rendering import made_if_named
 from dqnlab.agent.replay import DelegatedReplay, Replay, is_stock_buffer
 from dqnlab.agent.saving import COUNTERS
 from dqnlab.agent.shortcuts import Shortcuts
@@ -76,9 +77,16 @@ class DQN(StockDQN):
         self.tabular, self.mask_actions = tabular, mask_actions
         arguments = _STOCK_SIGNATURE.bind(self, policy, env, *args, **kwargs).arguments
         del arguments["self"]
-        self._picks_device = devices.checked(arguments.get("device", "auto")) == "auto"
-        arguments["device"] = "cpu" if self._picks_device else arguments["device"]
+        verbose, sets_up = arguments.get("verbose", 0), arguments.get("_init_setup_model", True)
+        arguments |= {"env": made_if_named(env, verbose), "_init_setup_model": False}
+        self._picks_device = devices.checked(arguments.get("device", "auto")) == "auto" and torch.cuda.is_available()
+        if self._picks_device:  # once the network's size is known; until then SB3 must not announce a device
+            wrapped = None if env is None else self._wrap_env(arguments["env"], verbose)
+            arguments |= {"env": wrapped, "device": "cpu", "verbose": 0}
         super().__init__(**arguments)
+        self.verbose = verbose
+        if sets_up:
+            self._setup_model()
 
     def _setup_model(self) -> None:
         vars(self).update(options.plain_options(self))
@@ -86,11 +94,8 @@ class DQN(StockDQN):
         with options.as_sb3_builds_them(self):
             super()._setup_model()
         options.adapt_network(self)
-        if self._picks_device and self.backend != "compiled" and not self.tabular and torch.cuda.is_available():
-            size = sum(parameter.numel() for parameter in self.q_net.parameters())
-            self.device = devices.fastest(size, self.batch_size, CompiledBackend.covers(self.policy))
-            self.policy.to(self.device)
-            self.replay_buffer.device = self.device  # type: ignore[union-attr]
+        if self._picks_device:
+            options.move_to_fastest_device(self)
         if self.backend == "compiled" and not CompiledBackend.covers(self.policy):
             raise ValueError("the compiled back end needs an MLP with ReLU or tanh, plain Adam and the CPU")
 

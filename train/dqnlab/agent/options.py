@@ -1,4 +1,4 @@
-"""The options that `dqnlab.DQN` adds, and how they and SB3's become a buffer and a policy."""
+"""The options that `dqnlab.DQN` adds, and how they and SB3's become a buffer, a policy and a device."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -8,8 +8,11 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
+from stable_baselines3.common.utils import get_parameters_by_name
 
+from dqnlab.backends import devices
 from dqnlab.backends.adam import Adam
+from dqnlab.backends.compiled import CompiledBackend
 from dqnlab.backends.layers import Head, HeadShape, with_layer_norm, without_layer_norm
 
 if TYPE_CHECKING:
@@ -102,3 +105,17 @@ def adapt_network(model: "DQN") -> None:
         policy.q_net_target.load_state_dict(policy.q_net.state_dict())
         rate = policy.optimizer.param_groups[0]["lr"]
         policy.optimizer = type(policy.optimizer)(policy.q_net.parameters(), lr=rate, **policy.optimizer_kwargs)  # type: ignore[call-arg]
+
+
+def move_to_fastest_device(model: "DQN") -> None:
+    """For device="auto" on a machine with a GPU."""
+    size = sum(parameter.numel() for parameter in model.q_net.parameters())
+    compiles = CompiledBackend.covers(model.policy)
+    if not (model.backend == "compiled" or model.tabular or devices.is_small(size, model.batch_size, compiles)):
+        model.device = model.replay_buffer.device = torch.device("cuda")  # type: ignore[union-attr]
+        model.policy.to(model.device)
+        model.batch_norm_stats = get_parameters_by_name(model.q_net, ["running_"])
+        model.batch_norm_stats_target = get_parameters_by_name(model.q_net_target, ["running_"])
+        model.set_random_seed(model.seed)  # which on a GPU also makes cuDNN deterministic
+    if model.verbose >= 1:
+        print(f"Using {model.device} device")

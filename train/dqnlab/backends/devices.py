@@ -16,6 +16,5 @@ def checked(device: torch.device | str) -> torch.device | str:
     return device
 
 
-def fastest(parameters: int, batch_size: int, compiles: bool) -> torch.device:
-    small = compiles and parameters * batch_size < _WORTH_A_GPU
-    return torch.device("cpu" if small or not torch.cuda.is_available() else "cuda")
+def is_small(parameters: int, batch_size: int, compiles: bool) -> bool:
+    return compiles and parameters * batch_size < _WORTH_A_GPU

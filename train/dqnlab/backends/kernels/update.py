@@ -102,7 +102,7 @@ class Rule(NamedTuple):
 def _errors(net: Network, work: Workspace, batch: Batch, rule: Rule, shard: Shard) -> None:
     """Leave the online network's activations, and the loss's slope at its outputs."""
     last, stride, statistics = len(net.layers) - 1, work.stride, work.statistics
-    q, outputs, slopes, actions = work.values, work.activations[last], work.deltas[last], net.actions
+    q, outputs, actions = work.values, work.activations[last], net.actions
     online, target = np.int64(ONLINE), np.int64(TARGET)
     size, samples = len(batch.actions), range(shard.first, shard.first + shard.samples)
 
@@ -123,8 +123,15 @@ def _errors(net: Network, work: Workspace, batch: Batch, rule: Rule, shard: Shar
             best = best_action(q, at, actions, batch.illegal, sample)
             statistics[GAP, sample] = q[at + best] - q[at + batch.actions[sample]]
     forward(net, online, batch.observations, size, shard)
+    _loss(net, work, batch, rule, shard.first, shard.samples)
 
-    for sample in samples:
+
+@inner
+def _loss(net: Network, work: Workspace, batch: Batch, rule: Rule, first: int, count: int) -> None:
+    """Leave each sample's loss, and its slope at the outputs."""
+    last, stride, statistics, size = len(net.layers) - 1, work.stride, work.statistics, len(batch.actions)
+    q, outputs, slopes = work.values, work.activations[last], work.deltas[last]
+    for sample in range(first, first + count):
         at, taken, weight = sample * stride, batch.actions[sample], batch.weights[sample] / _f32(size)
         penalty = _f32(rule.advantage) * statistics[GAP, sample]
         td_target = batch.rewards[sample] + batch.discounts[sample] * statistics[NEXT_VALUE, sample] - penalty
