@@ -1,4 +1,4 @@
-"""dqnlab, stock SB3 and SBX in turn at equal settings. SBX needs the `bench` extra."""
+"""dqnlab, stock SB3 and SBX in turn at equal settings. SBX and QR-DQN need the `bench` extra."""
 
 import argparse
 import os
@@ -9,11 +9,13 @@ from importlib.util import find_spec
 from statistics import median
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import psutil
 import stable_baselines3
 import torch
 from threadpoolctl import threadpool_limits
+from torch import nn
 
 import dqnlab
 from common import heading, lander_model, seconds, show, spread, target, update_timer
@@ -24,9 +26,9 @@ UPDATES = [(64, 64, 30), (128, 128, None), (256, 128, 3), (512, 128, None)]
 # Settings that differ from RL Zoo's, steps in a round, and the least ratios to SB3 and SBX.
 SMALL: dict[str, Any] = {"policy_kwargs": {"net_arch": [64, 64]}, "batch_size": 64}
 LEARNING = {
-    "64 × 64, batch 64, 1 update each step": (SMALL | {"train_freq": 1, "gradient_steps": 1}, 1200, (15, 6)),
-    "64 × 64, batch 64, 4 every 4 steps": (SMALL, 1200, (15, 6)),  # which suits SBX better
-    "256 × 256, batch 128, 4 every 4 steps": ({}, 800, (5, 3)),
+    "64 × 64, batch 64, 1 update each step": (SMALL | {"train_freq": 1, "gradient_steps": 1}, 1200, (20, 6)),
+    "64 × 64, batch 64, 4 every 4 steps": (SMALL, 1200, (20, 6)),  # which suits SBX better
+    "256 × 256, batch 128, 4 every 4 steps": ({}, 800, (7, 3)),
 }
 
 
@@ -88,6 +90,65 @@ def learning(device: str) -> None:
     show(["learn() on LunarLander", "dqnlab steps/s", *names, *(f"× {name}" for name in names)], rows)
 
 
+def learn_timer(model: Any, steps: int) -> Any:
+    """The seconds of one step: past compiling, and with nine actions in ten greedy."""
+    model.learn(500).exploration_schedule = lambda _: 0.1
+    return lambda: seconds(lambda: model.learn(steps, reset_num_timesteps=False)) / steps
+
+
+def variants(device: str) -> None:
+    """SB3 has no dueling head, double Q or priorities, so its plain DQN, which does less, stands in."""
+    small = SMALL | {"train_freq": 1, "gradient_steps": 1}
+    stock = partial(lander_model, stable_baselines3.DQN, device, **small)
+    normalized = {"net_arch": [64, 64], "activation_fn": lambda: nn.Sequential(nn.LayerNorm(64), nn.ReLU())}
+    peers: list[tuple[dict[str, Any], Any]] = [
+        ({"double_q": True}, stock),
+        ({"priority_exponent": 0.6}, stock),
+        ({"dueling": True}, stock),
+        ({"layer_norm": True}, partial(stock, policy_kwargs=normalized)),
+    ]
+    if find_spec("sb3_contrib"):
+        from sb3_contrib import QRDQN
+
+        for count in (10, 50, 200):
+            options = small | {"policy_kwargs": {"net_arch": [64, 64], "n_quantiles": count}}
+            peers.append(({"quantiles": count}, partial(lander_model, QRDQN, device, **options)))
+    rows = []
+    for option, peer in peers:
+        model = lander_model(dqnlab.DQN, device, **small | option)
+        ours, theirs = in_turn([learn_timer(model, 1500), learn_timer(peer(), 150)])
+        name = ", ".join(f"{key}={value}" for key, value in option.items())
+        rows.append([name, f"{1 / median(ours):,.0f}", f"{1 / median(theirs):,.0f}", ratio(theirs, ours, 10)])
+    show(["learn() on LunarLander, 64 × 64", "dqnlab steps/s", "SB3 or sb3-contrib", "× that"], rows)
+
+
+def defaults(device: str) -> None:
+    def timer(kind: Any, env: Any, steps: int) -> Any:
+        return learn_timer(kind("MlpPolicy", env, seed=0, device=device), steps)
+
+    rows = []
+    for name, least in (("CartPole-v1", None), ("Taxi-v4", 20), ("LunarLander-v3", None)):
+        timers = [timer(dqnlab.DQN, env, 6000) for env in (gym.make(name), name)]
+        ours, by_id, stock = in_turn([*timers, timer(stable_baselines3.DQN, gym.make(name), 600)])
+        rows.append([name, f"{1 / median(ours):,.0f}", ratio(stock, ours, least), ratio(ours, by_id, 0.9)])
+    show(["learn() with SB3's defaults", "dqnlab steps/s", "× SB3", "given the id × given the environment"], rows)
+
+
+def tables() -> None:
+    """The worst case for the cache: a full buffer whose states are spread evenly over the table."""
+    rows, rng = [], np.random.default_rng(0)
+    for states, stored in ((2500, 50_000), (10_000, 200_000), (90_000, 1_000_000)):
+        env = gym.wrappers.TransformObservation(gym.make("FrozenLake-v1"), int, gym.spaces.Discrete(states))
+        model = dqnlab.DQN("MlpPolicy", env, tabular=True, policy_kwargs={"net_arch": []}, buffer_size=stored)
+        buffer: Any = model.learn(200).replay_buffer
+        buffer.observations[:] = rng.integers(states, size=buffer.observations.shape)
+        buffer.next_observations[:] = (buffer.observations + 1) % states
+        buffer.actions[:], buffer.rewards[:], buffer.full = rng.integers(4, size=buffer.actions.shape), -1, True
+        times = in_turn([partial(seconds, partial(model.train, 2**20 // batch, batch)) for batch in (256, 4096)])
+        rows.append([f"{states:,} states, {stored:,} stored", *(f"{median(t) / 2**20 * 1e9:.1f}" for t in times)])
+    show(["a table's update, with its draw", "ns a sample, batch 256", "batch 4,096"], rows)
+
+
 def second_core() -> None:
     def timer(width: int, threads: int) -> Any:
         torch.set_num_threads(threads)
@@ -125,3 +186,6 @@ if __name__ == "__main__":
     pin(available[:1])  # JAX sizes its pool from this
     updates(device)
     learning(device)
+    defaults(device)
+    variants(device)
+    tables()

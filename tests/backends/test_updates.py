@@ -174,3 +174,14 @@ def test_priorities_set_the_odds_and_the_weights():
     batch = model.replay.sample(4000, 1, 0.9, 1).batch
     assert (batch.slots == 0).mean() == pytest.approx(0.75, abs=0.03)
     assert batch.weights == pytest.approx(np.where(batch.slots == 0, 1 / 3, 1), rel=1e-2)
+
+
+def test_without_avx_a_large_tanh_network_trains_in_torch(monkeypatch):
+    monkeypatch.setattr("dqnlab.backends.coverage.LANES", 4)
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
+
+    def chosen(width, **options):
+        network = {"net_arch": [width, width], "activation_fn": torch.nn.Tanh}
+        return filled(steps=0, batch_size=128, policy_kwargs=network, **options).engine.name
+
+    assert [chosen(256), chosen(64), chosen(256, backend="compiled")] == ["torch", "compiled", "compiled"]

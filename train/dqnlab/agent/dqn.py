@@ -25,6 +25,7 @@ from dqnlab.agent.stepping import detach, step_directly
 from dqnlab.backends import devices
 from dqnlab.backends.base import Backend
 from dqnlab.backends.compiled import CompiledBackend
+from dqnlab.backends.coverage import is_faster_in_torch
 from dqnlab.backends.pytorch import TorchBackend
 from dqnlab.backends.tabular import CompiledTable, TorchTable
 
@@ -101,7 +102,10 @@ class DQN(StockDQN):
 
     def _backend_class(self) -> Any:
         compiled, on_torch = (CompiledTable, TorchTable) if self.tabular else (CompiledBackend, TorchBackend)
-        return compiled if self.backend != "torch" and compiled.covers(self.policy) else on_torch
+        if self.backend == "torch" or not compiled.covers(self.policy):
+            return on_torch
+        may_switch = self.backend == "auto" and self.env is not None  # a model with no environment only acts
+        return on_torch if may_switch and is_faster_in_torch(self.policy, self.batch_size) else compiled
 
     @property
     def engine(self) -> Backend:
@@ -150,7 +154,9 @@ class DQN(StockDQN):
 
         A callback or an overridden loop ends it.
         """
-        self._trusted, self._shortcuts = True, None
+        if self._shortcuts:
+            self._revalidate()
+        self._trusted = True
         try:
             yield
         finally:

@@ -1,4 +1,4 @@
-"""Which policies the kernels compute exactly."""
+"""Which policies the kernels compute exactly, and which of those torch trains sooner."""
 
 import torch
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
@@ -6,11 +6,14 @@ from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from torch import nn
 
 from dqnlab.backends.adam import is_plain_adam
-from dqnlab.backends.encoding import is_flattenable
+from dqnlab.backends.encoding import is_categorical, is_flattenable
+from dqnlab.backends.kernels.simd import LANES
 from dqnlab.backends.layers import Head
 from dqnlab.backends.overrides import has_stock_acting, has_stock_forward, is_stock
 
 _FLATTENING = (FlattenExtractor, CombinedExtractor, nn.ModuleDict, nn.Flatten)
+# Weights × batch size past which torch's AVX beats kernels without it. ReLU's zeros are skipped.
+_MOST_WITHOUT_AVX = {nn.Tanh: 4_000_000, nn.ReLU: 40_000_000}
 
 
 def activation_of(module: nn.Module) -> tuple[type, float | None]:
@@ -53,3 +56,13 @@ def is_compilable(policy: DQNPolicy) -> bool:
         and list(map(id, policy.optimizer.param_groups[0]["params"])) == list(map(id, online.parameters()))
         and all(parameter.requires_grad for parameter in online.parameters())
     )
+
+
+def is_faster_in_torch(policy: DQNPolicy, batch_size: int) -> bool:
+    """For a compilable policy. It can be so where numba is told to compile for a lesser CPU than torch finds."""
+    modules = policy.q_net.q_net
+    if LANES > 4 or len(modules) == 1 or not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        return False
+    multiplied = modules[2:] if is_categorical(policy.observation_space) else modules
+    weights = sum(parameter.numel() for parameter in multiplied.parameters())
+    return weights * batch_size > _MOST_WITHOUT_AVX[activation_of(modules[1])[0]]
