@@ -1,6 +1,6 @@
 """What `import dqnlab` offers, and what the commands call. docs/python.md describes it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -24,6 +24,7 @@ from dqnlab.storage.run_groups import read_groups
 from dqnlab.storage.zips.archive import Archive
 from dqnlab.storage.zips.environments import SavedAgent
 from dqnlab.storage.zips.models import rebuild
+from dqnlab.tasks import callables
 from dqnlab.tasks.episodes import Episode
 from dqnlab.tasks.resolving import resolve
 from dqnlab.training import run
@@ -32,43 +33,77 @@ from dqnlab.viz import playback
 from dqnlab.viz.comparison import Comparison
 from dqnlab.viz.run import draw_run
 
+Env = str | Callable[..., gym.Env]  # a name, an id or a factory
+
 
 @overload
-def train(env: str = ..., *, seeds: None = None, **options: Any) -> Result: ...
+def train(env: Env = ..., *, seeds: None = None, **options: Any) -> Result: ...
 @overload
-def train(env: str = ..., *, seeds: int, **options: Any) -> list[Result]: ...
+def train(env: Env = ..., *, seeds: int, **options: Any) -> list[Result]: ...
 def train(  # type: ignore[misc]
-    env: str = "",
+    env: Env = "",
     *,
     seeds: int | None = None,
     out: PathLike | None = None,
     config: PathLike | None = None,
+    callback: Any = None,
     quiet: bool = False,
     **settings: Any,
 ) -> Result | list[Result]:
     """Train in a new run folder, or with `seeds`, so many runs across the cores. Any setting is a keyword."""
-    resolved = resolve(settings | ({"env": env} if env else {}), config)
+    resolved = resolve(settings | ({"env": env} if env != "" else {}), config)
     if seeds is not None:
-        folder = groups.prepare(resolved, to_number("seeds", seeds, int, 1, 10**4), out)
-        return groups.finish(folder, resume_run, quiet)
+        _check_no_callback(callback)
+        return _finish_group(groups.prepare(resolved, to_number("seeds", seeds, int, 1, 10**4), out), {}, quiet)
     with foreground(quiet) as control:
-        return start_run(resolved, out, control)
+        return start_run(resolved, out, control, callback=callback)
 
 
-def resume(folder: PathLike, *, quiet: bool = False, **changes: Any) -> Any:
-    """Go on with a run, and give its result; or with a group of seeds, and give a list of them."""
-    if runs_in(folder) != [Path(folder)]:
-        return groups.finish(Path(folder), partial(resume_run, changes=changes), quiet)
+def resume(
+    folder: PathLike,
+    *,
+    env: Env | None = None,
+    wrappers: Any = (),
+    callback: Any = None,
+    quiet: bool = False,
+    **changes: Any,
+) -> Any:
+    """Go on with a run, and give its result; or with a group of seeds, and give a list of them.
+
+    `env` and `wrappers` are needed only where the run was given some that cannot be imported.
+    """
+    runs = runs_in(folder)
+    stored = resolve({}, runs[0] / CONFIG)
+    for text, again in zip([stored.env, *stored.wrappers], [env, *wrappers], strict=False):
+        callables.give_again(text, again)
+    if runs != [Path(folder)]:
+        _check_no_callback(callback)
+        return _finish_group(Path(folder), changes, quiet)
     with foreground(quiet) as control:
-        return resume_run(Path(folder), control, changes)
+        return resume_run(Path(folder), control, changes, callback=callback)
 
 
-def start_run(settings: Settings, out: PathLike | None, control: Control, owner: str = "") -> Result:
-    return _with_pictures(run.start(settings, out, control, owner))
+def _check_no_callback(callback: Any) -> None:
+    if callback is not None:
+        raise InputError("a callback cannot follow seeds into other processes; train them one at a time")
 
 
-def resume_run(folder: Path, control: Control, changes: dict[str, Any] | None = None, owner: str = "") -> Result:
-    return _with_pictures(run.resume(folder, changes or {}, control, owner))
+def _finish_group(folder: Path, changes: dict[str, Any], quiet: bool) -> list[Result]:
+    stored = resolve({}, runs_in(folder)[0] / CONFIG)
+    job = callables.carrying([stored.env, *stored.wrappers], partial(resume_run, changes=changes))
+    return groups.finish(folder, job, quiet)
+
+
+def start_run(
+    settings: Settings, out: PathLike | None, control: Control, owner: str = "", callback: Any = None
+) -> Result:
+    return _with_pictures(run.start(settings, out, control, owner, callback))
+
+
+def resume_run(
+    folder: Path, control: Control, changes: dict[str, Any] | None = None, owner: str = "", callback: Any = None
+) -> Result:
+    return _with_pictures(run.resume(folder, changes or {}, control, owner, callback))
 
 
 def _with_pictures(result: Result) -> Result:
@@ -82,16 +117,21 @@ def load(source: PathLike, env: Any = None, device: str = "auto", **options: Any
     return rebuild(Archive(source), env, device, **options)
 
 
-def make_env(source: PathLike, env: str | None = None, render_mode: str | None = None, **overrides: Any) -> gym.Env:
+def _saved(source: PathLike, env: Env | None, overrides: dict[str, Any]) -> SavedAgent:
+    wrappers = overrides.pop("wrappers", None)
+    return SavedAgent(Archive(source), env, overrides, wrappers)
+
+
+def make_env(source: PathLike, env: Env | None = None, render_mode: str | None = None, **overrides: Any) -> gym.Env:
     """The environment that a zip acts in. `env` names one that it does not record, and `overrides` go to it."""
-    return SavedAgent(Archive(source), env, overrides).open(render_mode).env
+    return _saved(source, env, overrides).open(render_mode).env
 
 
 def evaluate(
-    source: PathLike, episodes: int = 100, seed: int = FIRST_TEST_SEED, env: str | None = None, **overrides: Any
+    source: PathLike, episodes: int = 100, seed: int = FIRST_TEST_SEED, env: Env | None = None, **overrides: Any
 ) -> Evaluation:
     """Greedy episodes on reset seeds from `seed` up. `overrides`, such as `maze=`, go to the environment."""
-    return SavedAgent(Archive(source), env, overrides).evaluate(reset_seeds(seed, episodes), Progress())
+    return _saved(source, env, overrides).evaluate(reset_seeds(seed, episodes), Progress())
 
 
 def reset_seeds(first: Any, episodes: Any) -> range:
@@ -104,11 +144,11 @@ def watch(
     gif: PathLike | None = None,
     episodes: int = 1,
     seed: int = FIRST_TEST_SEED,
-    env: str | None = None,
+    env: Env | None = None,
     **overrides: Any,
 ) -> list[Episode]:
     """Show an agent in a window. With `gif`, or with no screen, write a GIF."""
-    return list(show_agent(SavedAgent(Archive(source), env, overrides), reset_seeds(seed, episodes), gif))
+    return list(show_agent(_saved(source, env, overrides), reset_seeds(seed, episodes), gif))
 
 
 def show_agent(agent: SavedAgent, seeds: range, gif: PathLike | None) -> Iterator[Episode]:

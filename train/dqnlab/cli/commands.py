@@ -54,12 +54,12 @@ def _next_command(result: Result) -> str:
 
 
 def _overrides(arguments: Namespace) -> dict[str, Any]:
-    settings = dict(arguments.settings)
+    settings = {name: value for name, value in arguments.settings.items() if name != "wrappers"}
     return settings.pop("env_kwargs", {}) | settings
 
 
 def _agent(source: str | Path, arguments: Namespace) -> SavedAgent:
-    return SavedAgent(Archive(source), arguments.env_id, _overrides(arguments))
+    return SavedAgent(Archive(source), arguments.env_id, _overrides(arguments), arguments.settings.get("wrappers"))
 
 
 def _seeds(arguments: Namespace) -> range:
@@ -101,7 +101,8 @@ def _watch(arguments: Namespace) -> None:
 
 
 def _play(arguments: Namespace) -> None:
-    playback.check_drawable(spec := EnvSpec.create(arguments.source, _overrides(arguments)))
+    spec = EnvSpec.create(arguments.source, _overrides(arguments), arguments.settings.get("wrappers", ()))
+    playback.check_drawable(spec)
     with spec.open(playback.RENDER_MODE) as task:
         print(f"Keys: {', '.join(filter(None, task.keys()))}. Escape ends.")
         _print_episodes(playback.show(task, _seeds(arguments), partial(playback.keyboard_policy, task)))

@@ -62,7 +62,7 @@ def add_setting(parser: Any, name: str, note: str = "") -> None:
     elif setting.type is dict:
         options |= {"action": _Keywords, "nargs": "+", "metavar": "KEY=VALUE"}
     elif get_origin(setting.type) is tuple:
-        options |= {"nargs": "*", "metavar": "N"}
+        options |= {"nargs": "*", "metavar": "NAME" if setting.type == tuple[str, ...] else "N"}
     else:
         kind = "TEXT" if setting.type is str else "N"
         options["metavar"] = "|".join(about.choices or [kind])

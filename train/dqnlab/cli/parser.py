@@ -47,6 +47,7 @@ def build_parser(words: Sequence[str]) -> flags.Parser:
             "type": flags.count("seed", 0, 2**32 - 1),
         }
         acting.add_argument("--seed", metavar="N", help="the first episode's reset seed [%(default)s]", **first)
+        flags.add_setting(acting, "wrappers")
         flags.add_setting(acting, "maze")
         flags.add_setting(acting, "env_kwargs")
 

@@ -10,6 +10,7 @@ from types import FrameType
 _OUT_OF_MEMORY = re.compile(
     "failed to map segment|allocate memory|bad_alloc|can't start new thread|out of memory", re.I
 )
+_ENTER_ENVIRONMENTS = ("gymnasium.", "dqnlab.tasks.spec")  # the modules that call a user's environment
 
 
 class InputError(ValueError):
@@ -46,7 +47,8 @@ def is_from_users_env(error: BaseException) -> bool:
     """Whether it was raised in the code of an environment that the user wrote."""
     in_env = False
     for frame, _ in traceback.walk_tb(error.__traceback__):
-        in_env |= _package(frame) == "gymnasium" or hasattr(type(frame.f_locals.get("self")), "unwrapped")
+        in_env |= frame.f_globals.get("__name__", "").startswith(_ENTER_ENVIRONMENTS)
+        in_env |= hasattr(type(frame.f_locals.get("self")), "unwrapped")
         if in_env and not _is_library(frame):
             return True
     return error.__cause__ is not None and is_from_users_env(error.__cause__)
@@ -56,7 +58,10 @@ def _package(frame: FrameType) -> str:
     return frame.f_globals.get("__name__", "").partition(".")[0]
 
 
+def is_installed(file: str) -> bool:
+    """Whether this is a file of Python's or of an installed package, and so is not the user's own."""
+    return file.startswith((sysconfig.get_path("stdlib"), "<frozen")) or bool(re.search("(site|dist)-packages", file))
+
+
 def _is_library(frame: FrameType) -> bool:
-    file = frame.f_code.co_filename
-    installed = file.startswith((sysconfig.get_path("stdlib"), "<frozen")) or "site-packages" in file
-    return installed or _package(frame) in ("dqnlab", "dqnlab_envs", "dqnlab_tune", "gymnasium")
+    return is_installed(frame.f_code.co_filename) or _package(frame).startswith(("dqnlab", "gymnasium"))

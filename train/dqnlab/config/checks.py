@@ -21,6 +21,11 @@ def coerce(name: str, value: Any) -> Any:
         raise unknown("setting", name, FIELDS)
     kind, about = FIELDS[name].type, METADATA[name]
     value = value.tolist() if hasattr(value, "tolist") else value
+    if kind == tuple[str, ...]:
+        texts = tuple(value) if isinstance(value, list | tuple) else (value,)
+        if not all(isinstance(text, str) for text in texts):
+            raise InputError(f"{name} must be a list of names or classes, not {value!r}")
+        return texts
     if get_origin(kind) is tuple:
         parts = value if isinstance(value, list | tuple) else [value]
         parts = [p for part in parts for p in (_words(part) if isinstance(part, str) else [part])]

@@ -19,7 +19,8 @@ class Metadata:
     resumable: bool = False  # whether it may change when a run goes on
     identity: bool = True  # whether a command must match it to join a study
     is_file: bool = False  # whether it may name a file, which is looked for beside a settings file first
-    added: int = 1  # the first run format that has it; older runs and studies get its default, not a preset's value
+    added: int = 1  # the first run format that has it
+    formerly: Any = None  # the value that holds for runs and studies from before that, where it is not the default
 
 
 def setting(default: Any, help: str, *bounds: float, **more: Any) -> Any:

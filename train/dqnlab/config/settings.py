@@ -1,7 +1,6 @@
 """Every setting of a run. Each is also a flag, a TOML key and a keyword of `dqnlab.train`.
 
-A part of the program takes the one group that it needs. The defaults here never change, because stored runs from
-before a setting existed go on with them. What a new run gets is decided by its task's preset.
+A part of the program takes the one group that it needs. Each task's presets change some of the defaults here.
 """
 
 import math
@@ -21,9 +20,15 @@ class TaskSettings:
     """Task"""
 
     # A study compares the environment that these make, not the way in which it was named.
-    env: str = _fixed("", "The environment: maze, lander or a Gymnasium id.", sb3="env", identity=False)
+    env: str = _fixed(
+        "", "The environment: maze, lander, a Gymnasium id or module.factory().", sb3="env", identity=False
+    )
     env_kwargs: dict = _fixed({}, "Keyword arguments for the environment.", identity=False)
     maze: str = _fixed("", "A corridor maze's seed, a maze file, or perfect:SIZE:SEED.", identity=False, is_file=True)
+    wrappers: tuple[str, ...] = _fixed(
+        (), "Wrappers, innermost first, as module.Name or module.Name(key=value).", added=3
+    )
+    numbers_only: bool = _fixed(True, "Leave out the parts of an observation that are text.", added=3, formerly=False)
 
 
 @dataclass(frozen=True)
@@ -104,7 +109,9 @@ class ExplorationSettings:
         "How epsilon decays. The classic maze agent's timetable of epsilons and episode lengths is called course.",
         choices=("linear", "exponential", "course"),
     )
-    mask_actions: bool = setting(False, "Take only legal actions, where the environment gives a mask.", added=3)
+    mask_actions: bool = setting(
+        True, "Take only legal actions, where the environment gives a mask.", added=3, formerly=False
+    )
     wander: int = setting(0, "Steps towards seldom seen observations, on meeting one twice in an episode.", 0)
     hold_random: int = _option(1, "A random action is held for up to this many steps.", 1, 10**6)
     random_weights: tuple[float, ...] = _option((), "Each action's share of the random actions; even if empty.", 0)
@@ -173,7 +180,8 @@ GROUPS: dict[str, list[str]] = {  # each title, with the settings that its class
 
 def added_since(version: int) -> dict[str, Any]:
     """The settings that a run or study of this format lacks, with the values that held in it."""
-    return {name: getattr(Settings(), name) for name, about in METADATA.items() if about.added > version}
+    added = {name: about.formerly for name, about in METADATA.items() if about.added > version}
+    return {name: getattr(Settings(), name) if value is None else value for name, value in added.items()}
 
 
 def changed(before: dict[str, Any], after: dict[str, Any]) -> list[str]:

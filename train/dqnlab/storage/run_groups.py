@@ -46,7 +46,8 @@ def _task_options(run: Path) -> dict[str, Any]:
     source = settings.get("maze")
     if source and Path(source).parent == run:
         source = "".join(Path(source).read_text(encoding="utf-8").split())
-    return settings.get("env_kwargs", {}) | ({"maze": source} if source else {})
+    others = {"maze": source, "wrappers": " ".join(settings.get("wrappers", ()))}
+    return settings.get("env_kwargs", {}) | {name: value for name, value in others.items() if value}
 
 
 def _short(value: Any) -> str:

@@ -1,7 +1,7 @@
 """Gymnasium's LunarLander."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from dqnlab.tasks.presets import NO_AIDS, PLAIN, ZOO, Preset
 from dqnlab.tasks.profile import Keys, Symmetry, TaskProfile
@@ -63,7 +63,7 @@ _CLASSIC = NO_AIDS | {
 
 
 class Lander(TaskProfile):
-    """A lander under another id may be wrapped in any way, so it gets no aid that depends on its observations."""
+    """A lander in wrappers or under another id may observe anything, so it is treated as any other environment."""
 
     id, name = "LunarLander-v3", "lander"
     retired_ids = ("LunarLander-v2",)
@@ -74,6 +74,10 @@ class Lander(TaskProfile):
         "plain": PLAIN,
         "zoo": ZOO,
     }
+
+    @classmethod
+    def presets_for(cls, given: Mapping[str, Any]) -> Mapping[str, Preset]:
+        return TaskProfile.presets if given.get("wrappers") else cls.presets
 
     @classmethod
     def trial_steps(cls, spec: object) -> int:

@@ -11,7 +11,6 @@ NO_AIDS: Preset = {
     "learning_rate_decay": 1.0,
     "scale_inputs": False,
     "average_steps": 0,
-    "mask_actions": True,
 }
 
 # SB3's own defaults, for a budget of this size.

@@ -47,6 +47,11 @@ class TaskProfile:
     def __exit__(self, *_: Any) -> None:
         self.env.close()
 
+    @classmethod
+    def presets_for(cls, given: Mapping[str, Any]) -> Mapping[str, Preset]:
+        """The presets that suit the settings which the user has given."""
+        return cls.presets
+
     # The environment's arguments
 
     @classmethod

@@ -8,27 +8,43 @@ from dqnlab.common.files import PathLike
 from dqnlab.config.checks import coerce_all
 from dqnlab.config.files import read_settings
 from dqnlab.config.settings import Settings
+from dqnlab.tasks.callables import to_text
 from dqnlab.tasks.presets import Preset
 from dqnlab.tasks.registry import env_id, profile_named, short_name
 
 
-def preset(env: str, name: str) -> Preset:
-    available = profile_named(env).presets
+def _preset(chosen: Mapping[str, Any]) -> Preset:
+    env, name = chosen["env"], chosen.get("preset", "default")
+    available = profile_named(env).presets_for(chosen)
     if name not in available:
         raise unknown(f"{short_name(env)} preset", name, available)
     return available[name]
 
 
+def with_callables_as_text(given: Mapping[str, Any]) -> dict[str, Any]:
+    values = dict(given)
+    if hasattr(values.get("env"), "observation_space") and not callable(values["env"]):
+        raise InputError("a run needs several copies of its environment, so env must be a function that makes one")
+    if "env" in values:
+        values["env"] = to_text(values["env"])
+    if "wrappers" in values:
+        wrappers = values["wrappers"] if isinstance(values["wrappers"], list | tuple) else [values["wrappers"]]
+        values["wrappers"] = list(map(to_text, wrappers))
+    return values
+
+
 def resolve(given: Mapping[str, Any], config: PathLike | None = None) -> Settings:
-    (filed, is_stored), flags = read_settings(config) if config else ({}, False), coerce_all(given)
+    (filed, is_stored), flags = (
+        read_settings(config) if config else ({}, False),
+        coerce_all(with_callables_as_text(given)),
+    )
     if "env" in filed and env_id(filed["env"]) != env_id(flags.get("env", filed["env"])):
         raise InputError(f"{config} is for {short_name(filed['env'])}, not {short_name(flags['env'])}")
-    chosen = filed | flags
+    chosen = filed | flags | {"env_kwargs": filed.get("env_kwargs", {}) | flags.get("env_kwargs", {})}
     if not chosen.get("env"):
         raise InputError("name an environment: maze, lander or a Gymnasium id")
-    base = preset(chosen["env"], chosen.get("preset", "default"))
+    base = _preset(chosen)
     # A stored file's arguments are complete: one that a preset has gained since would change its environment.
-    layers = (filed, flags) if is_stored and "env_kwargs" in filed else (base, filed, flags)
-    env_kwargs = {key: value for layer in layers for key, value in layer.get("env_kwargs", {}).items()}
+    env_kwargs = ({} if is_stored and "env_kwargs" in filed else base.get("env_kwargs", {})) | chosen["env_kwargs"]
     values: dict[str, Any] = base | chosen | {"env_kwargs": env_kwargs}
     return Settings(**values)

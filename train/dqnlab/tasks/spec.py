@@ -1,8 +1,8 @@
 """An environment as plain data, so that a run or a zip can make it again."""
 
-import os
 import sys
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,35 +10,42 @@ import gymnasium as gym
 
 from dqnlab.common.errors import InputError, is_bad_input, is_from_users_env
 from dqnlab.config.settings import Settings
+from dqnlab.tasks import callables
 from dqnlab.tasks.profile import TaskProfile
 from dqnlab.tasks.registry import PROFILES, env_id, profile_named, profile_of, short_name
 from dqnlab.wrappers.checks import check_api
+from dqnlab.wrappers.layers import layers_of
 from dqnlab.wrappers.spaces import fit_spaces
 
-_STEP_LIMIT = 10_000  # for environments that register none, whose greedy episodes might never end
+_STEP_LIMIT = 10_000  # for environments that have none, whose greedy episodes might never end
 
 
 @dataclass(frozen=True)
 class EnvSpec:
-    id: str
+    id: str  # a Gymnasium id, or a factory's text
     kwargs: dict[str, Any]
+    wrappers: tuple[str, ...]  # innermost first
+    numbers_only: bool
     profile: type[TaskProfile]
 
     @classmethod
-    def create(cls, name: str, kwargs: dict[str, Any] | None = None) -> "EnvSpec":
-        """An id that no profile has is made once, to check it and to see what it is."""
-        spec, kwargs = cls(env_id(name), {}, profile_named(name)), kwargs or {}
+    def create(
+        cls, name: str, kwargs: dict[str, Any] | None = None, wrappers: Sequence[str] = (), numbers_only: bool = True
+    ) -> "EnvSpec":
+        """An environment that is not exactly one of ours is made once, to check it and to see what it is."""
+        spec = cls(env_id(name), {}, tuple(wrappers), numbers_only, profile_named(name)).with_kwargs(kwargs or {})
         if name in spec.profile.retired_ids:
             print(f"Gymnasium has retired {name}; using {spec.id}, which has the same rewards.", file=sys.stderr)
-        if spec.profile is TaskProfile:
-            with spec._make_as_registered(kwargs) as env:
-                check_api(env, name)
-                spec = replace(spec, profile=profile_of(env))
-        return spec.with_kwargs(kwargs)
+        if spec.profile is not TaskProfile and not wrappers:
+            return spec
+        with spec._make() as env:
+            check_api(env, name)
+            profile = profile_of(env)
+        return replace(spec, kwargs={}, profile=profile).with_kwargs(spec.kwargs)
 
     @classmethod
     def from_settings(cls, settings: Settings) -> "EnvSpec":
-        spec = cls.create(settings.env, settings.env_kwargs)
+        spec = cls.create(settings.env, settings.env_kwargs, settings.wrappers, settings.numbers_only)
         for profile in PROFILES:
             for name in profile.own_settings:
                 if getattr(settings, name) and profile is not spec.profile:
@@ -47,7 +54,11 @@ class EnvSpec:
 
     @property
     def name(self) -> str:
-        return short_name(self.id)
+        return short_name(self.id).strip("<>()")
+
+    def to_dict(self) -> dict[str, Any]:
+        """As a zip records it."""
+        return {"env": self.id, "env_kwargs": self.kwargs, "wrappers": self.wrappers, "numbers_only": self.numbers_only}
 
     def with_kwargs(self, changes: dict[str, Any]) -> "EnvSpec":
         return replace(self, kwargs=self.profile.merge_kwargs(self.kwargs, changes))
@@ -58,20 +69,39 @@ class EnvSpec:
 
     def open(self, render_mode: str | None = None) -> TaskProfile:
         """A new copy of the environment, in the spaces that SB3's DQN can take."""
-        env = self._make_as_registered(self.kwargs | ({"render_mode": render_mode} if render_mode else {}))
-        if not self.profile.has_step_limit and env.spec and not env.spec.max_episode_steps:
+        env = self._make(render_mode)
+        if not (self.profile.has_step_limit or any(isinstance(one, gym.wrappers.TimeLimit) for one in layers_of(env))):
             env = gym.wrappers.TimeLimit(env, _STEP_LIMIT)
-        return self.profile(fit_spaces(env, self.id))
+        return self.profile(fit_spaces(env, self.name, self.numbers_only))
 
-    def _make_as_registered(self, kwargs: dict[str, Any]) -> gym.Env:
-        if ":" in self.id and self.id != self.profile.id and os.getcwd() not in sys.path:
-            sys.path.append(os.getcwd())
+    def _make(self, render_mode: str | None = None) -> gym.Env:
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "builtin type .* has no __module__")  # from Box2D's import
-                return gym.make(self.id, **{"disable_env_checker": True} | kwargs)
+                env = (self._call if callables.is_callable_text(self.id) else self._make_registered)(render_mode)
+            for wrapper in self.wrappers:
+                env = _checked(callables.from_text(wrapper)(env), wrapper)
         except (gym.error.Error, ImportError, TypeError, ValueError, KeyError, AttributeError, AssertionError) as error:
             if is_bad_input(error) or is_from_users_env(error):
                 raise
             cause = str(error).split(" was raised from the environment creator")[0]
             raise InputError(f"cannot make {self.id}: {cause}") from None
+        return env
+
+    def _make_registered(self, render_mode: str | None) -> gym.Env:
+        if ":" in self.id and self.id != self.profile.id:
+            callables.look_in_working_directory()
+        kwargs: dict[str, Any] = {"disable_env_checker": True} | self.kwargs
+        return gym.make(self.id, **kwargs | ({"render_mode": render_mode} if render_mode else {}))
+
+    def _call(self, render_mode: str | None) -> gym.Env:
+        env = _checked(callables.from_text(self.id)(**self.kwargs), self.id)
+        if render_mode:  # a factory need not take one
+            env.unwrapped.render_mode = render_mode
+        return env
+
+
+def _checked(env: Any, maker: str) -> gym.Env:
+    if not isinstance(env, gym.Env):
+        raise InputError(f"{maker} must return a gymnasium.Env, not {type(env).__name__}")
+    return env

@@ -14,11 +14,11 @@ from dqnlab.config.settings import Settings
 from dqnlab.tasks.profile import TaskProfile
 from dqnlab.tasks.spec import EnvSpec
 from dqnlab.training import schedules
+from dqnlab.wrappers.actions import with_first_action
 from dqnlab.wrappers.checks import CheckFinite
 from dqnlab.wrappers.episodes import CutEpisodes, RecordEpisodes
 from dqnlab.wrappers.rewards import ShapeReward
 from dqnlab.wrappers.scaling import ScaleObservation, scaled_to_bounds, unscaled
-from dqnlab.wrappers.spaces import with_first_action
 from dqnlab.wrappers.statistics import RunningStatistics
 from dqnlab.wrappers.visits import CountVisits
 from dqnlab.wrappers.wandering import Wander

@@ -20,6 +20,7 @@ from dqnlab.tasks.profile import Symmetry
 from dqnlab.training import schedules
 from dqnlab.training.environments import TrainingEnvs
 from dqnlab.training.memory import check_memory
+from dqnlab.training.sb3_callbacks import UserCallbacks
 
 
 def network_of(settings: NetworkSettings) -> NetworkSpec:
@@ -65,7 +66,12 @@ class Learner(DQN):
         self.exploration_rate = self.exploration_schedule(1)
         self.set_logger(Logger(None, []))
         self._wanderers = [(number, copy.wander) for number, copy in enumerate(envs.copies) if copy.wander]
-        self._callback = self._init_callback(None)
+        self.callbacks: UserCallbacks | None = None
+        self._no_callback = self._init_callback(None)
+
+    @property
+    def was_stopped(self) -> bool:
+        return self.callbacks is not None and self.callbacks.has_stopped
 
     def reset_envs(self) -> None:
         self._last_obs = None
@@ -81,8 +87,8 @@ class Learner(DQN):
     def learn_until(self, steps: int) -> None:
         """Act and update in whole rounds. In a slow environment it returns sooner, so that the run stays responsive."""
         deadline, starts = time.monotonic() + POLL_SECONDS, self.learning_starts
-        rollout: Any = self.env, self._callback, self.train_freq, self.replay_buffer, None, starts
-        while self.num_timesteps < steps and time.monotonic() < deadline:
+        rollout: Any = self.env, self.callbacks or self._no_callback, self.train_freq, self.replay_buffer, None, starts
+        while self.num_timesteps < steps and time.monotonic() < deadline and not self.was_stopped:
             self.collect_rollouts(*rollout)
             if self.num_timesteps > starts:
                 self.train(self.gradient_steps, self.batch_size)

@@ -33,6 +33,8 @@ from dqnlab.training.clock import Stopwatch
 from dqnlab.training.reporting import LogCurves, RecordValueMaps, SavePeriodically, ShowProgress
 from dqnlab.training.result import Result, to_record
 from dqnlab.training.trainer import Trainer
+from dqnlab.wrappers.layers import layers_of
+from dqnlab.wrappers.spaces import KeepNumbers
 
 
 class Inputs:
@@ -59,11 +61,12 @@ def new_folder(out: PathLike | None, name: str) -> RunFolder:
     return RunFolder(make_numbered_folder("runs", name) if out is None else make_folder(out))
 
 
-def start(settings: Settings, out: PathLike | None, control: Control, owner: str = "") -> Result:
+def start(settings: Settings, out: PathLike | None, control: Control, owner: str = "", callback: Any = None) -> Result:
     """`owner` names a study that may later replace this run."""
     clock = Stopwatch().start()
     with Trainer(settings) as trainer:
         trainer.check()
+        _say_what_is_left_out(trainer)
         inputs, folder = Inputs(trainer), new_folder(out, trainer.spec.name)
         folder.check_unused(inputs.names)
         with folder.locked():
@@ -71,10 +74,18 @@ def start(settings: Settings, out: PathLike | None, control: Control, owner: str
                 raise InputError(f"{folder.path} belongs to a study; choose another --out")
             folder.owner = owner
             inputs.write(folder)
-            return Run(folder, trainer, control, clock).finish()
+            return Run(folder, trainer, control, clock).finish(callback)
 
 
-def resume(path: PathLike, changes: dict[str, Any], control: Control, owner: str = "") -> Result:
+def _say_what_is_left_out(trainer: Trainer) -> None:
+    for layer in layers_of(trainer.task.env):
+        if isinstance(layer, KeepNumbers):
+            print(
+                f"Left out of the observations, as they are not numbers: {', '.join(layer.left_out)}.", file=sys.stderr
+            )
+
+
+def resume(path: PathLike, changes: dict[str, Any], control: Control, owner: str = "", callback: Any = None) -> Result:
     clock, folder = Stopwatch().start(), RunFolder(path)
     if fixed := changes.keys() - set(RESUMABLE):
         raise InputError(f"{min(fixed)} cannot change when a run goes on; {', '.join(RESUMABLE)} can")
@@ -98,7 +109,7 @@ def resume(path: PathLike, changes: dict[str, Any], control: Control, owner: str
             folder.write(f"model-{earlier.env_steps}.zip", (folder.path / MODEL).read_bytes())
         folder.remove(RESULT)
         folder.write_config(inputs.settings)
-        return run.finish()
+        return run.finish(callback)
 
 
 def how_to_resume(folder: Path) -> Interrupted:
@@ -111,11 +122,12 @@ class Run:
         trainer.progress = Progress(control, folder.path.name, trainer.settings.steps)
         self._value_maps, self._is_exact = RecordValueMaps(trainer.settings), True
 
-    def finish(self) -> Result:
+    def finish(self, sb3_callbacks: Any) -> Result:
         trainer, folder = self._trainer, self._folder
         saving = SavePeriodically(trainer.settings, self._save_for_now)
         try:
-            trainer.run([ShowProgress(), LogCurves(folder, trainer), self._value_maps, saving])
+            with trainer.calling(sb3_callbacks):
+                trainer.run([ShowProgress(), LogCurves(folder, trainer), self._value_maps, saving])
         except Interrupted:
             self._save_for_now()
             raise how_to_resume(folder.path) from None
@@ -131,7 +143,9 @@ class Run:
         trainer, folder, episodes = self._trainer, self._folder, self._trainer.settings.eval_episodes
         trainer.progress.status = "choosing the best policy"
         best = trainer.best()
-        saved = SavedAgent(Archive(folder.write(MODEL, trainer.to_zip(best))), trainer.spec.id)
+        saved = SavedAgent(
+            Archive(folder.write(MODEL, trainer.to_zip(best))), trainer.spec.id, {}, trainer.spec.wrappers
+        )
         progress = Progress(self._control, f"{folder.path.name}, scoring", episodes)
         scored = saved.evaluate(range(FIRST_TEST_SEED, FIRST_TEST_SEED + episodes), progress)
         if trainer.task.has_maps:

@@ -1,8 +1,10 @@
 """One run in memory: learn, evaluate, and decide when to stop. It writes no file."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Self
 
 from dqnlab.agent.building import untrained
@@ -24,6 +26,7 @@ from dqnlab.training.clock import Stopwatch
 from dqnlab.training.environments import TrainingEnvs
 from dqnlab.training.evaluator import Evaluator
 from dqnlab.training.learner import Learner, dqn_options, network_of
+from dqnlab.training.sb3_callbacks import UserCallbacks
 from dqnlab.wrappers.statistics import RunningStatistics
 
 _CHUNK_STEPS = 100  # between the moments at which a run averages its weights, and may evaluate them
@@ -37,13 +40,17 @@ class Trainer:
         self.task = task = self.spec.on_split("validation").open()
         self._statistics = RunningStatistics([task.env])
         self.envs = TrainingEnvs(self.spec, settings)
+        if any(copy.env.unwrapped is task.env.unwrapped for copy in self.envs.copies):
+            raise InputError(f"{self.spec.name} must make a new environment each time that it is called")
         initial = self._load_initial(settings.init) if settings.init else None
         self.settings = settings = _shaped_like(initial, settings) if initial else settings
         self._network, mirror = network_of(settings), task.symmetry() if settings.mirror else None
         if settings.mirror and not mirror:
             raise InputError("mirror is for a task whose symmetry is known, and this one's is not")
         self.learner = learner = Learner(settings, self.envs, mirror)
-        options = dqn_options(settings) | self._network.exported_options() | {"mask_actions": learner.mask_actions}
+        options: dict[str, Any] = (
+            dqn_options(settings) | self._network.exported_options() | {"mask_actions": learner.mask_actions}
+        )
         self._exported = untrained(
             task.env.observation_space, task.env.action_space, device="cpu", mirror=mirror, **options
         )
@@ -60,6 +67,19 @@ class Trainer:
         archive = Archive(source)
         self.envs.statistics.load_state_dict(saved_statistics(archive, self.envs.statistics))
         return rebuild(archive, self.task.env, device="cpu")
+
+    @contextmanager
+    def calling(self, sb3_callbacks: Any) -> Iterator[None]:
+        """Call a user's SB3 callbacks on each step of whatever runs inside."""
+        if not sb3_callbacks:
+            yield
+            return
+        export_at = lru_cache(1)(lambda _: self.export(self.snapshot()._replace(weights=self.average.blended())))
+        hung = self.learner.callbacks = UserCallbacks(sb3_callbacks, self.learner, lambda: export_at(self.steps))
+        hung.on_training_start({"self": hung.model, "total_timesteps": self.settings.steps - self.steps}, {})
+        yield
+        export_at.cache_clear()
+        hung.on_training_end()
 
     def run(self, callbacks: Sequence[Callback] = ()) -> None:
         """Each pass begins with what is due, so an evaluation that was interrupted is made again on resuming."""
@@ -91,6 +111,8 @@ class Trainer:
         settings = self.settings
         if self.learner.diverged:
             return "diverged"
+        if self.learner.was_stopped:
+            return "callback"
         if settings.early_stop and self.rule.met_at is not None:
             return "stopping rule"
         # Only at a chunk's end: a pause inside one depends on the machine's speed.

@@ -11,9 +11,8 @@ from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from PIL import Image
 
-from dqnlab.config.files import read_toml
 from dqnlab.storage import checkpoint
-from dqnlab.storage.run_folder import CONFIG, EXPLORED, VALUE_FILM, VALUES, VISITS
+from dqnlab.storage.run_folder import EXPLORED, VALUE_FILM, VALUES, VISITS
 from dqnlab.storage.zips.archive import Archive
 from dqnlab.storage.zips.environments import SavedAgent
 from dqnlab.storage.zips.models import rebuild
@@ -31,7 +30,7 @@ _MOST_ARROWS_PER_SIDE = 55  # finer ones would hide the values
 
 def draw_maps(folder: Path) -> dict[str, bytes]:
     explored, archive = checkpoint.read(folder / EXPLORED), Archive(folder)
-    with SavedAgent(archive, read_toml(folder / CONFIG).get("env")).open() as task:
+    with SavedAgent(archive).open() as task:
         assert isinstance(task, Maze)
         final, maze = task.value_map(rebuild(archive, task.env, device="cpu")), task.maze
     pictures = {VALUES: figures.png(_values(maze, final, "Value map and greedy path").figure)}

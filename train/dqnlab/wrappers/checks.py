@@ -10,6 +10,7 @@ import numpy as np
 
 from dqnlab.agent.masks import read_mask
 from dqnlab.common.errors import InputError
+from dqnlab.wrappers.actions import NumberCombinations, with_discrete_actions
 from dqnlab.wrappers.layers import layers_of
 
 
@@ -32,7 +33,7 @@ def check_api(env: gym.Env, name: str) -> None:
         began: Any = layer.reset(seed=0)
         if not (isinstance(began, tuple) and len(began) == 2 and isinstance(began[1], dict)):
             raise old_api("its reset must return (observation, info)")
-        stepped: Any = layer.step(_legal_action(layer, *began))
+        stepped: Any = layer.step(_legal_action(layer))
         if not (isinstance(stepped, tuple | list) and len(stepped) == 5 and isinstance(stepped[4], dict)):
             raise old_api("its step must return (observation, reward, terminated, truncated, info)")
         space = layer.observation_space
@@ -40,11 +41,17 @@ def check_api(env: gym.Env, name: str) -> None:
             raise InputError(f"{name} declares observations of shape {space.shape}, but gives {np.shape(began[0])}")
 
 
-def _legal_action(env: gym.Env, observation: Any, info: dict[str, Any]) -> Any:
-    space = copy.deepcopy(env.action_space)
+def _legal_action(env: gym.Env) -> Any:
+    numbered = with_discrete_actions(env)
+    space, began = copy.deepcopy(numbered.action_space), numbered.reset(seed=0)
     space.seed(0)
-    mask = read_mask(env, observation, info) if isinstance(space, gym.spaces.Discrete) else None
-    return space.sample() if mask is None else space.sample(mask.astype(np.int8))
+    mask = read_mask(numbered, *began) if isinstance(space, gym.spaces.Discrete) else None
+    if mask is not None and mask.shape != (actions := int(space.n),):  # type: ignore[attr-defined]
+        raise InputError(
+            f"the environment's action mask needs {actions} entries, one for each action, not {mask.shape}"
+        )
+    action = space.sample() if mask is None else space.sample(mask.astype(np.int8))
+    return numbered.combinations[action] if isinstance(numbered, NumberCombinations) and numbered is not env else action
 
 
 def check_finite(observation: Any, reward: float = 0.0) -> None:

@@ -27,6 +27,8 @@ class RecordEpisodes(gym.Wrapper):
         self._return += float(result[1])
         if result[2] or result[3]:
             self._returns.append(self._return)
+            summary = {"r": self._return, "l": len(self._actions)}  # as SB3's Monitor gives it, for callbacks
+            return *result[:4], {"episode": summary} | result[4]
         return result
 
     def state_dict(self) -> dict[str, Any]:

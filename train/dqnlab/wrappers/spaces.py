@@ -1,34 +1,83 @@
 """An environment in the spaces that SB3's DQN can take."""
 
+from typing import Any
+
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from dqnlab.agent.masks import MASK_KEY, MaskInInfo
 from dqnlab.common.errors import InputError
+from dqnlab.wrappers.actions import with_discrete_actions
 
 _LEAVES = spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
 
 
-def fit_spaces(env: gym.Env, name: str) -> gym.Env:
-    actions, observations = env.action_space, env.observation_space
-    if not isinstance(actions, spaces.Discrete):
-        wrapper = "gymnasium.wrappers.DiscretizeAction(env, bins=5)"
-        advice = f"register it wrapped in {wrapper}" if isinstance(actions, spaces.Box) else "wrap it to number them"
+def fit_spaces(env: gym.Env, name: str, numbers_only: bool) -> gym.Env:
+    env = with_discrete_actions(env)
+    if not isinstance(actions := env.action_space, spaces.Discrete):
+        wrapper = "--wrappers 'gymnasium.wrappers.DiscretizeAction(bins=5)'"
+        advice = f"add {wrapper}" if isinstance(actions, spaces.Box) else "wrap it to number them"
         raise InputError(f"DQN needs discrete actions, and {name} has {actions}; {advice}")
-    if not all(map(_is_plain, observations.values() if isinstance(observations, spaces.Dict) else [observations])):
-        if not _is_flattenable(observations):
-            raise InputError(f"{name}'s observations are not numbers of a fixed size: {observations!s:.300}")
-        env = gym.wrappers.FlattenObservation(env)
-    return env
-
-
-def with_first_action(env: gym.Env, first: int) -> gym.Env:
-    """The environment with its actions numbered from `first`."""
-    actions = env.action_space
-    assert isinstance(actions, spaces.Discrete)
-    if not (shift := int(actions.start) - first):
+    if numbers_only and _other_parts(env.observation_space) and _has_numbers(env.observation_space):
+        env = KeepNumbers(env)
+    observations = env.observation_space
+    if all(map(_is_plain, observations.values() if isinstance(observations, spaces.Dict) else [observations])):
         return env
-    return gym.wrappers.TransformAction(env, lambda action: action + shift, spaces.Discrete(actions.n, start=first))
+    if not _is_flattenable(observations):
+        raise InputError(f"{name}'s observations are not numbers of a fixed size: {observations!s:.300}")
+    has_mask = isinstance(observations, spaces.Dict) and MASK_KEY in observations.keys()  # noqa: SIM118
+    return gym.wrappers.FlattenObservation(MaskInInfo(env) if has_mask else env)
+
+
+class KeepNumbers(gym.ObservationWrapper):
+    """Leaves out the parts of a Dict or Tuple observation that are not numbers of a fixed size, such as text."""
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        self.left_out = _other_parts(env.observation_space)
+        self.observation_space = _numeric(env.observation_space)
+        self._kept = _kept(env.observation_space)
+
+    def observation(self, observation: Any) -> Any:
+        return _select(self._kept, observation)
+
+
+def _parts(space: spaces.Space) -> dict[Any, spaces.Space]:
+    if isinstance(space, spaces.Dict):
+        return dict(space.spaces)
+    return dict(enumerate(space.spaces)) if isinstance(space, spaces.Tuple) else {}
+
+
+def _has_numbers(space: spaces.Space) -> bool:
+    if parts := _parts(space):
+        return any(map(_has_numbers, parts.values()))
+    return _is_flattenable(space) and not isinstance(space, spaces.Text)
+
+
+def _other_parts(space: spaces.Space, prefix: str = "") -> list[str]:
+    named = [(f"{prefix}{key}", part) for key, part in _parts(space).items()]
+    return [
+        found for name, part in named for found in (_other_parts(part, f"{name}.") if _has_numbers(part) else [name])
+    ]
+
+
+def _kept(space: spaces.Space) -> dict[Any, Any]:
+    return {key: _kept(part) for key, part in _parts(space).items() if _has_numbers(part)}
+
+
+def _select(kept: dict[Any, Any], observation: Any) -> Any:
+    if not kept:
+        return observation
+    parts = {key: _select(inner, observation[key]) for key, inner in kept.items()}
+    return parts if isinstance(observation, dict) else tuple(parts.values())
+
+
+def _numeric(space: spaces.Space) -> spaces.Space:
+    parts = {key: _numeric(part) for key, part in _parts(space).items() if _has_numbers(part)}
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict(parts, sort_keys=False)
+    return spaces.Tuple(parts.values()) if parts else space
 
 
 def _is_plain(space: spaces.Space) -> bool:

@@ -1,6 +1,7 @@
 """A saved agent in the environment that it was trained in."""
 
 import pickletools
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,24 +11,30 @@ from typing import Any
 
 from dqnlab.common.control import Progress
 from dqnlab.common.errors import InputError
+from dqnlab.config.checks import coerce_all
 from dqnlab.config.files import read_toml
 from dqnlab.evaluation.scores import Evaluation, score_policy
 from dqnlab.storage.run_folder import CONFIG
 from dqnlab.storage.zips.archive import Archive
 from dqnlab.storage.zips.models import rebuild
+from dqnlab.tasks import callables
 from dqnlab.tasks.episodes import Policy
 from dqnlab.tasks.profile import TaskProfile
 from dqnlab.tasks.registry import env_id, profile_named
+from dqnlab.tasks.resolving import with_callables_as_text
 from dqnlab.tasks.spec import EnvSpec
-from dqnlab.wrappers.spaces import with_first_action
+from dqnlab.wrappers.actions import with_first_action
 from dqnlab.wrappers.statistics import RunningStatistics, Statistics
 
 
 class SavedAgent:
-    def __init__(self, archive: Archive, env: str | None = None, overrides: dict[str, Any] | None = None) -> None:
-        """`env` names an environment that the zip does not record, or another one. `overrides` go to it."""
+    def __init__(
+        self, archive: Archive, env: Any = None, overrides: dict[str, Any] | None = None, wrappers: Any = None
+    ):
+        """`env` and `wrappers` take the place of those that the zip records. `overrides` go to the environment."""
+        given = {name: value for name, value in (("env", env), ("wrappers", wrappers)) if value is not None}
         self.archive = archive
-        self.spec = _spec_of(archive, env, overrides or {})
+        self.spec = _spec_of(archive, coerce_all(with_callables_as_text(given)), overrides or {})
 
     def open(self, render_mode: str | None = None) -> TaskProfile:
         """The environment, with its wrappers' state as it was in training, and its actions as the zip numbers them."""
@@ -43,34 +50,55 @@ class SavedAgent:
         with self.open(render_mode) as task:
             yield task, task.greedy_policy(rebuild(self.archive, task.env, device="cpu"))
 
+    def _is_same_task(self) -> bool:
+        recorded = self.archive.ours.get("env", "")
+        return recorded == self.spec.id or (recorded.startswith("<") and callables.is_callable_text(self.spec.id))
+
     def evaluate(self, seeds: range, progress: Progress) -> Evaluation:
         with self.acting() as (task, policy):
-            target = self.archive.ours.get("target") if self.archive.ours.get("env") == self.spec.id else None
+            target = self.archive.ours.get("target") if self._is_same_task() else None
             target = target if isinstance(target, int | float) else task.default_target()
             return score_policy(policy, task, self.spec.id, seeds, target, progress)
 
 
-def _spec_of(archive: Archive, env: str | None, overrides: dict[str, Any]) -> EnvSpec:
-    recorded, kwargs = archive.ours.get("env"), archive.ours.get("env_kwargs", {})
-    if not (isinstance(recorded, str | None) and isinstance(kwargs, dict)):
+def _spec_of(archive: Archive, given: dict[str, Any], overrides: dict[str, Any]) -> EnvSpec:
+    stored = {name: archive.ours[name] for name in ("env", "env_kwargs", "wrappers") if name in archive.ours}
+    recorded, kwargs, wrappers = stored.get("env", ""), stored.get("env_kwargs", {}), stored.get("wrappers", [])
+    is_sound = isinstance(recorded, str) and isinstance(kwargs, dict) and isinstance(wrappers, list)
+    if not (
+        is_sound and all(isinstance(one, str) for one in wrappers) and profile_named(recorded).is_self_contained(kwargs)
+    ):
         raise archive.refusal("its record of its environment is damaged")
-    if env and env_id(env) != recorded:
-        return EnvSpec.create(env, overrides)
-    if not recorded:
+    env, numbers_only = given.get("env", recorded), bool(archive.ours.get("numbers_only", not archive.ours))
+    if not env:
         rebuild(archive, device="cpu")  # another algorithm's zip is refused as that
         raise InputError(f"{archive.path} does not record its environment; name it with --env")
-    module, profile = recorded.rpartition(":")[0], profile_named(recorded)
-    if not profile.is_self_contained(kwargs):
-        raise archive.refusal("its record of its environment is damaged")
-    if module and not (env or profile.id or module in sys.modules or _run_names(archive, recorded)):
-        raise InputError(f"{archive.path} needs the module {module!r}; to import it, give --env {recorded}")
-    return EnvSpec.create(recorded, kwargs).on_split("test").with_kwargs(overrides)
+    if env_id(env) != recorded and not (recorded.startswith("<") and callables.is_callable_text(env)):
+        return EnvSpec.create(env, overrides, given.get("wrappers", ()), numbers_only)
+    needs = [] if "env" in given or not _runs_code(recorded) else [f"--env {shlex.quote(recorded)}"]
+    if "wrappers" not in given and not all(wrapper in callables.given for wrapper in wrappers):
+        needs.append(f"--wrappers {shlex.join(wrappers)}")
+    if needs and "<" not in str(needs) and not _run_names(archive, recorded, wrappers):
+        raise InputError(f"{archive.path} names code that it needs; to run that code, give {' '.join(needs)}")
+    if needs and "<" in str(needs):
+        raise InputError(f"{archive.path} was trained with a function that cannot be imported; pass env= and wrappers=")
+    spec = EnvSpec.create(env, kwargs, given.get("wrappers", wrappers), numbers_only)
+    return spec.on_split("test").with_kwargs(overrides)
 
 
-def _run_names(archive: Archive, env: str) -> bool:
-    """Whether the user pointed at a folder whose own settings name this environment."""
-    configs = [archive.path.with_name(name) for name in (CONFIG, "best.toml")] if archive.in_folder else []
-    return any(read_toml(config).get("env") == env for config in configs if config.is_file())
+def _runs_code(env: str) -> bool:
+    """Whether making this environment would run code that the user has not already chosen to run."""
+    if callables.is_callable_text(env):
+        return env not in callables.given
+    module = env.rpartition(":")[0]
+    return bool(module) and not profile_named(env).id and module not in sys.modules
+
+
+def _run_names(archive: Archive, env: str, wrappers: list[str]) -> bool:
+    """Whether the user pointed at a folder whose own settings name this environment and these wrappers."""
+    paths = [archive.path.with_name(name) for name in (CONFIG, "best.toml")] if archive.in_folder else []
+    configs = [read_toml(path) for path in paths if path.is_file()]
+    return any(env_id(str(one.get("env"))) == env and one.get("wrappers", []) == wrappers for one in configs)
 
 
 def saved_statistics(archive: Archive, needed: RunningStatistics) -> Statistics:

@@ -39,8 +39,7 @@ def to_zip(model: DQN, spec: EnvSpec, **facts: Any) -> bytes:
     model.q_net_target.load_state_dict(model.q_net.state_dict())
     model.save(content)
     with zipfile.ZipFile(content, "a") as archive:
-        ours = {"format": ZIP_FORMAT, "env": spec.id, "env_kwargs": spec.kwargs}
-        archive.writestr(OUR_MEMBER, json.dumps(ours | facts))
+        archive.writestr(OUR_MEMBER, json.dumps({"format": ZIP_FORMAT} | spec.to_dict() | facts))
     return content.getvalue()
 
 
