@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dqnlab_envs.cells import block_maze, check_size, naming_ends
+from dqnlab_envs.cells import MOST_CELLS_PER_SIDE, block_maze, check_size, naming_ends
 from dqnlab_envs.maze import Maze, MazeError
 
 
@@ -52,11 +52,11 @@ def find_marks(lines: list[Line], letter: str, name: str, several: bool = False)
 
 def parse_grid(text: str) -> Maze:
     lines = written_lines(text)
-    width = max(len(line.text) for line in lines)
-    check_size(width, len(lines))
-    for line in lines:
+    for line in lines[: MOST_CELLS_PER_SIDE + 1]:
         if stray := re.search(r"[^#. SGsg]", line.text):
             raise MazeError(f"{line.place(stray.start())}: {stray[0]!r} is not one of '#', '.', ' ', 'S' and 'G'")
+    width = max(len(line.text) for line in lines)
+    check_size(width, len(lines))
     _check_indents(lines)
     rows = _with_free_rows(lines)
     (start,), (goal,) = find_marks(rows, "S", "start"), find_marks(rows, "G", "goal")
