@@ -7,6 +7,7 @@ from dqnlab_envs.files import load_maze
 from dqnlab_envs.generators import corridor_maze, perfect_maze
 from dqnlab_envs.maze import Maze, MazeError
 from dqnlab_envs.shortest import shortest_path_length
+from dqnlab_envs.varied import varied_maze
 from dqnlab_envs.wrappers import DiscreteActions
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "load_maze",
     "perfect_maze",
     "shortest_path_length",
+    "varied_maze",
 ]
 
 register(

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from dqnlab_envs.geometry import TOLERANCE, Point
 from dqnlab_envs.maze import Bounds, Maze
 
-WALL, FLOOR, AGENT, GOAL, RAY = "#2b2f3a", "#f7f7f2", "#e02020", "#2050e0", "#f2b560"
+WALL, FLOOR, AGENT, GOAL, RAY, TRAIL = "#2b2f3a", "#f7f7f2", "#e02020", "#2050e0", "#f2b560", "#eeb4b4"
 _SHORTEST_SIDE, _LONGEST_SIDE = 480, 1000  # of a frame's longer side, in pixels
 _PIXELS_PER_STRIDE = 6
 _OVERSAMPLING = 2  # so that thin walls look equally thick wherever they fall
@@ -59,9 +59,11 @@ class Painter:
         (left, bottom, right, top), (width, height) = self._bounds, self._walls.size
         return (x - left) / (right - left) * width, (top - y) / (top - bottom) * height
 
-    def draw(self, agent: Point, goals: Sequence[Point], ray_ends: np.ndarray) -> np.ndarray:
+    def draw(self, agent: Point, goals: Sequence[Point], ray_ends: np.ndarray, trail: np.ndarray) -> np.ndarray:
         image = Image.new("RGB", self._walls.size, FLOOR)
         pen, here = ImageDraw.Draw(image), self._pixel(*agent)
+        for place in trail.tolist():
+            pen.circle(self._pixel(*place), 0.3 * self.maze.stride * self._scale, TRAIL)
         for end in ray_ends:
             pen.line([here, self._pixel(*end)], RAY)
         for goal in goals:

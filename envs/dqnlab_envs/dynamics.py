@@ -1,12 +1,13 @@
 """The maze's rules, compiled once for the single and the vector environment."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from dqnlab_envs.geometry import FreeSpace, Point, free_fraction, is_clear
+from dqnlab_envs.geometry import free_fraction, is_clear
 from dqnlab_envs.jit import inner, kernel
+from dqnlab_envs.rules import Rules, tile_at
+from dqnlab_envs.trail import NEW, lay, sense
 
 STRIDE = 0.02  # these two hold unless a maze brings its own
 GOAL_RADIUS = 0.03
@@ -14,42 +15,18 @@ RAY_RANGE = 0.5
 SHAPING = 0.2
 STEP_COST = 0.4  # the shaping's maximum, so that lingering never pays
 BUMP_COST = 0.005
-REWARDS = ("shaped", "course", "sparse")
-OBSERVATIONS = ("position", "fourier", "sensors", "tiles")
-_SHAPED, _COURSE, _SPARSE = range(3)
-_POSITION, _FOURIER, _SENSORS, _TILES = range(4)
+REWARDS = ("shaped", "course", "sparse", "exploring")
+OBSERVATIONS = ("position", "fourier", "sensors", "tiles", "trail")
+_SHAPED, _COURSE, _SPARSE, _EXPLORING = range(4)
+_POSITION, _FOURIER, _SENSORS, _TILES, _TRAIL = range(5)
 
 # The columns of an agent's state. One with sensors also keeps its last moves, newest first:
-# a push's x and y, and 1 if it was blocked.
+# a push's x and y, and 1 if it was blocked. One that keeps a trail has it after those.
 X, Y, GOAL_X, GOAL_Y, MOVES = range(5)
 KEPT_MOVES = 3
 STATE_SIZE = MOVES + 3 * KEPT_MOVES
 FIRST_RAY = 2 + 3 * KEPT_MOVES  # in a sensor observation
-
-
-class Rules(NamedTuple):
-    """A maze as the kernels see it. Its tiles are one stride wide, and begin at (tile_x, tile_y)."""
-
-    space: FreeSpace
-    goals: np.ndarray
-    stride: float
-    goal_radius: float
-    tile_x: float
-    tile_y: float
-    tiles_per_side: int
-
-
-def make_rules(space: FreeSpace, goals: np.ndarray, stride: float, goal_radius: float, start: Point) -> Rules:
-    """With a tile centred on each point that lies a whole number of strides from `start` along both axes."""
-    tile_x, tile_y = (-((stride / 2 - coordinate) % stride) for coordinate in start)
-    return Rules(space, goals, stride, goal_radius, tile_x, tile_y, math.ceil(1 / stride + 1e-6) + 1)
-
-
-@inner
-def tile_at(rules: Rules, x: float, y: float) -> int:
-    # The small shift keeps rounding from deciding for a point on the border of two tiles.
-    column, row = int((x - rules.tile_x) / rules.stride + 1e-6), int((y - rules.tile_y) / rules.stride + 1e-6)
-    return min(row, rules.tiles_per_side - 1) * rules.tiles_per_side + min(column, rules.tiles_per_side - 1)
+FIRST_TRAIL = FIRST_RAY + 3  # in a trail observation, after the goal's direction and nearness
 
 
 @inner
@@ -72,6 +49,14 @@ def _find_goal(rules: Rules, state: np.ndarray) -> tuple[float, float, float, bo
 
 
 @inner
+def _exploring_reward(staleness: float, visits: float, progress: float) -> float:
+    """Any step on to new ground beats any other. The goal draws only there, or it would hold the agent in a trap."""
+    if staleness == NEW:
+        return 0.15 * (min(progress, 1.0) - 1)
+    return 1.2 * staleness - 1.3 - 0.25 * math.log(visits)
+
+
+@inner
 def move(rules: Rules, state: np.ndarray, push_x: float, push_y: float, reward: int) -> tuple[float, bool]:
     """Apply one action to `state`. Returns the reward, and whether the agent is at a goal."""
     length = math.sqrt(push_x * push_x + push_y * push_y)
@@ -87,7 +72,12 @@ def move(rules: Rules, state: np.ndarray, push_x: float, push_y: float, reward: 
         for column in range(STATE_SIZE - 1, MOVES + 2, -1):
             state[column] = state[column - 3]
         state[MOVES], state[MOVES + 1], state[MOVES + 2] = push_x, push_y, blocked
-    _, _, distance, arrived = _find_goal(rules, state)
+    to_x, to_y, distance, arrived = _find_goal(rules, state)
+    if len(state) > STATE_SIZE:
+        staleness, visits = lay(rules, state[STATE_SIZE:], state[X], state[Y])
+        if reward == _EXPLORING:
+            progress = (math.hypot(to_x + dx, to_y + dy) - distance) / rules.stride
+            return _exploring_reward(staleness, visits, progress), arrived
     if reward == _SPARSE:
         return 1.0 if arrived else 0.0, arrived
     nearness = math.sqrt(2.0) - distance
@@ -101,10 +91,16 @@ def observe(rules: Rules, state: np.ndarray, kind: int, vectors: np.ndarray, out
     x, y = state[X], state[Y]
     if kind == _TILES:
         return tile_at(rules, x, y)
-    if kind == _SENSORS:
-        out[0], out[1], _, _ = _find_goal(rules, state)
+    if kind in (_SENSORS, _TRAIL):
+        to_x, to_y, distance, _ = _find_goal(rules, state)
+        out[0], out[1] = to_x, to_y
         for i in range(3 * KEPT_MOVES):
             out[2 + i] = state[MOVES + i]
+        if kind == _TRAIL:
+            out[FIRST_RAY], out[FIRST_RAY + 1] = to_x / (distance + rules.stride), to_y / (distance + rules.stride)
+            out[FIRST_RAY + 2] = 4 * rules.stride / (distance + 4 * rules.stride)
+            sense(rules, state[STATE_SIZE:], x, y, vectors, out[FIRST_TRAIL:])
+            return 0
         for i in range(len(vectors)):
             out[FIRST_RAY + i] = RAY_RANGE * free_fraction(
                 rules.space, x, y, RAY_RANGE * vectors[i, 0], RAY_RANGE * vectors[i, 1]
@@ -133,3 +129,8 @@ def step(
     """`move` and `observe` in one call, since a call costs more than either."""
     reward, arrived = move(rules, state, push_x, push_y, reward_kind)
     return reward, arrived, observe(rules, state, observation_kind, vectors, out)
+
+
+@kernel
+def begin_trail(rules: Rules, state: np.ndarray) -> None:
+    lay(rules, state[STATE_SIZE:], state[X], state[Y])

@@ -17,6 +17,7 @@ from dqnlab_envs.dynamics import (
     STATE_SIZE,
     X,
     Y,
+    begin_trail,
     observe,
     step,
 )
@@ -27,12 +28,16 @@ from dqnlab_envs.jit import Kernel, entry
 from dqnlab_envs.maze import Maze, MazeError
 from dqnlab_envs.observations import layout, mirror
 from dqnlab_envs.shortest import shortest_path_length
+from dqnlab_envs.trail import RAY_STRIDES, trail_size, visited_places
+from dqnlab_envs.varied import KINDS, varied_maze
 
 if TYPE_CHECKING:
     from dqnlab_envs.drawing import Painter, Window
 
 _MOST_RAYS = 360
 _PLACEMENT_TRIES = 1000
+_TRAIL_STEP_LIMIT = 5000
+_NO_POINTS = np.zeros((0, 2))
 _UNIT_SQUARE = 0.0, 0.0, 1.0, 1.0
 
 
@@ -49,6 +54,7 @@ class ContinuousMaze(gym.Env[Any, Any]):
         observation: str = "position",
         rays: int = 16,
         new_mazes: str | None = None,
+        maze_kind: str = "corridor",
         random_start: bool = False,
         random_goal: bool = False,
         step_limit: int | None = None,
@@ -58,6 +64,7 @@ class ContinuousMaze(gym.Env[Any, Any]):
         self.reward_kind: int = _index("reward", reward, REWARDS)
         self.observation_kind: int = _index("observation", observation, OBSERVATIONS)
         _index("new_mazes", new_mazes, (None, *SEED_RANGES))
+        _index("maze_kind", maze_kind, KINDS)
         _index("render_mode", render_mode, (None, *self.metadata["render_modes"]))
         if new_mazes and maze is not None:
             raise MazeError("give either a maze or new_mazes, not both")
@@ -66,7 +73,8 @@ class ContinuousMaze(gym.Env[Any, Any]):
         if step_limit is not None and (not isinstance(step_limit, int | np.integer) or step_limit < 1):
             raise MazeError(f"step_limit must be 1 or more, not {step_limit!r}")
         self.maze: Maze = load_maze(0 if maze is None else maze)
-        self.observation = observation
+        self.observation, self.maze_kind = observation, maze_kind
+        self.keeps_trail = observation == "trail" or reward == "exploring"
         self.new_mazes, self.random_start, self.random_goal = new_mazes, random_start, random_goal
         self.ends_at_goal = reward != "course"
         self.render_mode, self.draw_rays = render_mode, draw_rays
@@ -102,7 +110,7 @@ class ContinuousMaze(gym.Env[Any, Any]):
 
         None where the state cannot repeat.
         """
-        return self.state.tobytes()
+        return None if self.keeps_trail else self.state.tobytes()
 
     def symmetry(self, actions: int) -> dict[str, list[int]] | None:
         """How observations and the first `actions` discrete actions change when up and down are swapped.
@@ -124,7 +132,8 @@ class ContinuousMaze(gym.Env[Any, Any]):
             self.maze = maze
         elif self.new_mazes:
             seeds = SEED_RANGES[self.new_mazes]
-            self.maze = corridor_maze(seeds[self.np_random.integers(len(seeds)) if seed is None else seed % len(seeds)])
+            number = self.np_random.integers(len(seeds)) if seed is None else seed % len(seeds)
+            self.maze = varied_maze(self.maze_kind, seeds[number])
         start, goal = self._draw_ends()
         if options.keys() - {"maze"}:
             start, goal = self.maze.checked_ends(options.get("start", start), options.get("goal", goal))
@@ -147,11 +156,15 @@ class ContinuousMaze(gym.Env[Any, Any]):
 
     def _begin(self, start: Point, goal: Point) -> None:
         self.start, self.goal = start, goal
-        self.state = np.zeros(STATE_SIZE if self.observation == "sensors" else MOVES)
+        size = STATE_SIZE if self.observation == "sensors" else MOVES
+        self.state = np.zeros(STATE_SIZE + trail_size(self.maze.rules) if self.keeps_trail else size)
         self.state[X], self.state[Y] = start
         self.state[GOAL_X], self.state[GOAL_Y] = goal
         self.steps = 0
         self.step_limit = self._fixed_limit or self.maze.step_limit
+        if self.keeps_trail:
+            begin_trail(self.maze.rules, self.state)
+            self.step_limit = self._fixed_limit or max(_TRAIL_STEP_LIMIT, 4 * self.maze.step_limit)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         try:
@@ -184,19 +197,26 @@ class ContinuousMaze(gym.Env[Any, Any]):
         if self.render_mode is None:
             gym.logger.warn("render() needs a render_mode, such as gym.make(..., render_mode='rgb_array')")
             return None
-        ray_ends = np.zeros((0, 2))
-        if self.observation == "sensors" and self.draw_rays:
-            ray_ends = self.position + self.vectors * self.observation_at(self.state)[FIRST_RAY:, None]
+        ray_ends = self._ray_ends() if self.draw_rays else _NO_POINTS
+        trail = visited_places(self.maze.rules, self.state[STATE_SIZE:]) if self.keeps_trail else _NO_POINTS
         if not self._painter or self._painter.maze is not self.maze:
             # Frames keep one size from episode to episode, as a video needs.
             bounds = _UNIT_SQUARE if self.new_mazes else self.maze.bounds
             self._painter = Painter(self.maze, bounds)
-        frame = self._painter.draw(self.position, self.goals, ray_ends)
+        frame = self._painter.draw(self.position, self.goals, ray_ends, trail)
         if self.render_mode == "rgb_array":
             return frame
         self._window = self._window or Window("dqnlab maze", self.metadata["render_fps"])
         self._window.show(frame)
         return None
+
+    def _ray_ends(self) -> np.ndarray:
+        if self.observation not in ("sensors", "trail"):
+            return _NO_POINTS
+        sensed = np.zeros(FIRST_RAY + len(self.vectors), np.float32)
+        _kernels()[1](self.maze.rules, self.state, OBSERVATIONS.index("sensors"), self.vectors, sensed)
+        reach = RAY_STRIDES * self.maze.stride if self.observation == "trail" else math.inf
+        return self.position + self.vectors * sensed[FIRST_RAY:, None].clip(max=reach)
 
     def close(self) -> None:
         if self._window:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from dqnlab_envs.dynamics import Rules, X, Y, move, tile_at
+from dqnlab_envs.dynamics import X, Y, move
 from dqnlab_envs.geometry import FreeSpace, Point, is_free
 from dqnlab_envs.jit import kernel
+from dqnlab_envs.rules import Rules, tile_at
 
 
 @kernel

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from dqnlab_envs.dynamics import GOAL_RADIUS, STRIDE, Rules, make_rules
+from dqnlab_envs.dynamics import GOAL_RADIUS, STRIDE
 from dqnlab_envs.geometry import TOLERANCE, Point, index_rectangles, is_free, joins
 from dqnlab_envs.lattice import count_footholds, fewest_steps
+from dqnlab_envs.rules import Rules, make_rules
 
 MOST_RECTANGLES = 50_000
 MOST_CROWDED = 1000  # rectangles in one bucket, all of which a step may have to look at

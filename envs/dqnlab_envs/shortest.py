@@ -1,9 +1,9 @@
 """The shortest four-direction path: a yardstick for reports, never an input to learning."""
 
-from dqnlab_envs.dynamics import make_rules
 from dqnlab_envs.geometry import Point
 from dqnlab_envs.lattice import fewest_steps
 from dqnlab_envs.maze import Maze
+from dqnlab_envs.rules import make_rules
 
 
 def shortest_path_length(maze: Maze, start: Point | None = None, goal: Point | None = None) -> int | None:

@@ -9,10 +9,11 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from dqnlab_envs.dynamics import Rules, observe, step
+from dqnlab_envs.dynamics import observe, step
 from dqnlab_envs.env import ContinuousMaze
 from dqnlab_envs.jit import kernel
 from dqnlab_envs.maze import MazeError
+from dqnlab_envs.rules import Rules
 from dqnlab_envs.wrappers import PUSHES, direction_space
 
 _NO_LIMIT = 2**62
@@ -117,7 +118,7 @@ def _mazes(num_envs: int, directions: int | None, options: dict[str, Any]) -> Ve
     limit = making["max_episode_steps"]
     if not options.get("render_mode") and (limit is None or (isinstance(limit, int) and limit > 0)):
         single = ContinuousMaze(**options)
-        if not single.varies:
+        if not (single.varies or single.keeps_trail):
             return VectorMaze(single, num_envs, directions, limit or _NO_LIMIT)
     # gym.make adds the wrappers for a time limit and for list render modes.
     if directions is None:

@@ -20,6 +20,7 @@ OPTIONS = [
     {"observation": "fourier"},
     {"observation": "sensors", "new_mazes": "train", "random_start": True},
     {"observation": "tiles"},
+    {"observation": "trail", "reward": "exploring", "new_mazes": "train", "maze_kind": "mixed"},
 ]
 
 
@@ -157,3 +158,23 @@ def test_each_point_of_a_lattice_has_its_own_tile(maze, shift):
 def test_tiles_refuse_a_maze_with_another_stride():
     with pytest.raises(MazeError, match="another stride"):
         ContinuousMaze(observation="tiles").reset(options={"maze": "perfect:151:0"})
+
+
+@pytest.mark.parametrize("observation", ["sensors", "trail"])
+def test_the_symmetry_describes_the_maze_turned_upside_down(observation):
+    maze = corridor_maze(5)
+    left, bottom, right, top = maze.free.T
+    turned = Maze(*((x, 1 - y) for x, y in (maze.start, maze.goal)), np.stack([left, 1 - top, right, 1 - bottom], 1))
+    env, image = (gym.make(IDS[1], maze=each, observation=observation, directions=8) for each in (maze, turned))
+    symmetry = env.unwrapped.symmetry(8)
+    env.reset(), image.reset()
+    for action in np.random.default_rng(0).integers(8, size=100):
+        expected = env.step(action)[0][symmetry["features"]] * symmetry["signs"]
+        assert image.step(symmetry["actions"][action])[0] == pytest.approx(expected, abs=1e-5)
+    assert ContinuousMaze().symmetry(4) is None
+
+
+def test_a_fingerprint_repeats_when_the_agent_is_back():
+    env = ContinuousMaze(ROOM)
+    prints = [env.fingerprint(), *((env.step((push, 0)), env.fingerprint())[1] for push in (1, -1))]
+    assert prints[0] == prints[2] != prints[1]
