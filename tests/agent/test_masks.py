@@ -108,3 +108,9 @@ def test_masks_are_part_of_the_state():
     other.load_state_dict(model.state_dict())
     assert np.array_equal(other.replay_buffer.illegal_actions, model.replay_buffer.illegal_actions)
     assert np.array_equal(~other._illegal, legal_in(other._last_obs))
+
+
+def test_the_penalty_makes_the_unmasked_choice_legal_and_leaves_legal_values_alone():
+    model = ring(gamma=0.5, learning_rate=1, target_update_interval=4, illegal_penalty=0.5, **TABLE).learn(300)
+    values = model.q_net(torch.arange(4)).detach().numpy()
+    assert values == pytest.approx(np.where(legal_in(range(4)), -2, -2.2), abs=1e-3)

@@ -20,7 +20,10 @@ CASES = {
         lambda: gym.make("Taxi-v4"),
         {"layer_norm": True, "dueling": True, "quantiles": 3, "mask_actions": True},
     ),
-    "table": (lambda: gym.make("Taxi-v4"), {"tabular": True, "policy_kwargs": {"net_arch": []}}),
+    "table": (
+        lambda: gym.make("Taxi-v4"),
+        {"tabular": True, "mask_actions": True, "illegal_penalty": 1, "policy_kwargs": {"net_arch": []}},
+    ),
     "priorities": (lambda: gym.make("CartPole-v1"), {"priority_exponent": 0.5}),
     "VecNormalize": (lambda: VecNormalize(make_vec_env("CartPole-v1")), {}),
     "HER": (lambda: BitFlippingEnv(3), HER),

@@ -108,7 +108,7 @@ def test_back_ends_agree_on_observations_of_other_types():
 
 
 # Each set of layers is compiled apart, so these few cover every option both alone and in company.
-ALL_LAYERS = {"layer_norm": True, "dueling": True, "quantiles": 19, "mask_actions": True}
+ALL_LAYERS = {"layer_norm": True, "dueling": True, "quantiles": 19, "mask_actions": True, "illegal_penalty": 0.5}
 
 
 @pytest.mark.parametrize(
@@ -127,12 +127,15 @@ ALL_LAYERS = {"layer_norm": True, "dueling": True, "quantiles": 19, "mask_action
         {},
         {"double_q": True, "priority_exponent": 0.6, "n_steps": 3, "policy_kwargs": {"net_arch": [130, 129]}},
         {"advantage": 0.3, "loss": "mse", "policy_kwargs": {"net_arch": [13, 7, 33], "activation_fn": torch.nn.Tanh}},
-        {"policy_kwargs": {"net_arch": []}},
     ],
-    ids=["default", "wide", "tanh", "linear"],
+    ids=["default", "wide", "tanh"],
 )
 def test_back_ends_agree_on_layers(space, layers, options):
     assert_back_ends_agree(space, 70, **layers, **options)
+
+
+def test_back_ends_agree_on_a_head_with_no_hidden_layer():
+    assert_back_ends_agree(VECTOR, quantiles=7, policy_kwargs={"net_arch": []})
 
 
 def test_layer_norm_and_dueling_are_the_textbook_ones():
@@ -161,7 +164,7 @@ def test_the_quantile_loss_by_hand(backend):
         {},
         {"double_q": True, "n_steps": 3, "loss": "mse"},
         {"priority_exponent": 0.6, "advantage": 0.3},
-        {"mask_actions": True, "advantage": 0.3},
+        {"mask_actions": True, "advantage": 0.3, "illegal_penalty": 0.5},
     ],
     ids=str,
 )

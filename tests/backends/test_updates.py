@@ -15,6 +15,7 @@ from dqnlab.backends.threads import ThreadTuner
 from support import Counter, Match
 
 MIRROR = {"signs": [-1, -1, -1, -1], "actions": [1, 0]}
+EVERYTHING = {"layer_norm": True, "dueling": True, "quantiles": 3, "mask_actions": True, "illegal_penalty": 0.1}
 BACKENDS = ["compiled", "torch"]
 ON_EACH_DEVICE = [("compiled", "cpu"), ("torch", "cpu"), pytest.param("torch", "cuda", marks=pytest.mark.gpu)]
 
@@ -99,15 +100,22 @@ def test_back_ends_agree_on_other_observations(as_dict):
     assert_close(*models)
 
 
-@pytest.mark.parametrize(("widths", "batch"), [([256, 256], 128), ([300, 70, 131], 203)])
-def test_threads_change_no_bit(widths, batch, monkeypatch):
+@pytest.mark.parametrize(
+    ("env", "widths", "batch", "options"),
+    [
+        ("CartPole-v1", [256, 256], 128, {}),
+        ("CartPole-v1", [300, 70, 131], 203, {}),
+        ("Taxi-v4", [250, 256], 128, EVERYTHING),
+    ],
+)
+def test_threads_change_no_bit(env, widths, batch, options, monkeypatch):
     if numba.config.NUMBA_NUM_THREADS < 2:
         pytest.skip("one core")
     monkeypatch.setattr(ThreadTuner, "record", lambda tuner, _: setattr(tuner, "threaded", not tuner.threaded))
 
     def weights(threads):
         torch.set_num_threads(threads)
-        model = filled(policy_kwargs={"net_arch": widths})
+        model = filled(gym.make(env), policy_kwargs={"net_arch": widths}, **options)
         model.train(11, batch)
         # Each thread has scratch memory of its own, and leaves its traces there.
         assert [block.any() for block in model.engine._work.blocks] == [True] * threads

@@ -68,6 +68,7 @@ class DQN(StockDQN):
         quantiles: int = 0,
         tabular: bool = False,
         mask_actions: bool = False,
+        illegal_penalty: float = 0.0,
         backend: str = "auto",
         **kwargs: Any,
     ) -> None:
@@ -75,7 +76,7 @@ class DQN(StockDQN):
         self.priority_exponent, self.mirror = priority_exponent, mirror
         self.hold_random, self.random_weights, self.backend = hold_random, random_weights, backend
         self.layer_norm, self.dueling, self.quantiles = layer_norm, dueling, quantiles
-        self.tabular, self.mask_actions = tabular, mask_actions
+        self.tabular, self.mask_actions, self.illegal_penalty = tabular, mask_actions, illegal_penalty
         arguments = _STOCK_SIGNATURE.bind(self, policy, env, *args, **kwargs).arguments
         del arguments["self"]
         verbose, sets_up = arguments.get("verbose", 0), arguments.get("_init_setup_model", True)
@@ -343,7 +344,7 @@ class DQN(StockDQN):
                 group["lr"] = rate
         else:
             self._update_learning_rate(self.policy.optimizer)
-        rule = self.double_q, self.loss == "huber", self.advantage, self.max_grad_norm
+        rule = self.double_q, self.loss == "huber", self.advantage, self.illegal_penalty, self.max_grad_norm
         total: Any = 0.0
         for _ in range(gradient_steps):
             sample = replay.sample(batch_size, self.n_steps, self.gamma, 1 - remaining)

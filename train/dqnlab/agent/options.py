@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 SAVED_OPTIONS = (
     *("double_q", "loss", "advantage", "priority_exponent", "mirror", "hold_random", "random_weights"),
-    *("layer_norm", "dueling", "quantiles", "tabular", "mask_actions"),
+    *("layer_norm", "dueling", "quantiles", "tabular", "mask_actions", "illegal_penalty"),
 )
 
 
@@ -43,6 +43,8 @@ def check(model: "DQN") -> None:
             raise ValueError(f"{name} must be one of {', '.join(choices)}, not {getattr(model, name)!r}")
     if not (0 <= model.advantage < 1 and 0 <= model.priority_exponent <= 1 and model.hold_random >= 1):
         raise ValueError("advantage must be in [0, 1), priority_exponent in [0, 1], and hold_random 1 or more")
+    if not 0 <= model.illegal_penalty <= 1:
+        raise ValueError(f"illegal_penalty must be in [0, 1], not {model.illegal_penalty!r}")
     if not isinstance(model.quantiles, int) or isinstance(model.quantiles, bool) or model.quantiles < 0:
         raise ValueError(f"quantiles must be a whole number, or 0 for none, not {model.quantiles!r}")
     if model.tabular and (model.dueling or model.quantiles or "optimizer_class" in model.policy_kwargs):

@@ -8,7 +8,8 @@ from stable_baselines3.dqn.policies import DQNPolicy
 
 from dqnlab.backends.kernels.batch import Batch
 
-LossRule = tuple[bool, bool, float, float]  # double_q, whether the loss is Huber's, advantage, max_grad_norm
+# double_q, whether the loss is Huber's, advantage, illegal_penalty and max_grad_norm
+LossRule = tuple[bool, bool, float, float, float]
 
 
 class Sample(NamedTuple):

@@ -47,7 +47,7 @@ def _empty_network(policy: DQNPolicy) -> Network:
         head.actions,
         one_hot_offsets(space) if is_categorical(space) else None,
         eps,
-        (head.actions, head.width) if head.dueling else None,
+        head.width if head.dueling else None,
         head.quantiles or None,
     )
 
@@ -126,19 +126,20 @@ class CompiledBackend:
         if batch is not self._batch:
             self._prepare(batch)
         if self._work.shards == 1:
-            return self._update(self.net, self._work, batch, numbers)
+            return self._update(self.net, self._work, self._columns, self._normalized, batch, numbers)
         work, began = self._work if self._tuner.threaded else self._work._replace(shards=1), time.perf_counter()
         numba.set_num_threads(work.shards)
-        loss = self._update(self.net, work, batch, numbers)
+        loss = self._update(self.net, work, self._columns, self._normalized, batch, numbers)
         self._tuner.record(time.perf_counter() - began)
         return loss
 
     def _prepare(self, batch: Batch) -> None:
         most = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS, len(batch.actions) // _LEAST_SHARD)
         threads = max(1, most) if self.products * len(batch.observations) >= _WORTH_THREADS else 1
-        self._batch, self._work, self._tuner = batch, update.workspace(self.net, batch, threads), ThreadTuner()
+        self._batch, self._tuner = batch, ThreadTuner()
+        self._work, self._columns, self._normalized = room = update.workspace(self.net, batch, threads)
         step = update.update_in_threads if threads > 1 else update.update
-        self._update = entry(step, self.net, self._work, batch, (True, True, *[0.0] * 6))
+        self._update = entry(step, self.net, *room, batch, (True, True, *[0.0] * 7))
 
     @cached_property
     def products(self) -> int:

@@ -13,6 +13,7 @@ from torch.optim.adam import adam
 from dqnlab.backends.adam import is_plain_adam, moments
 from dqnlab.backends.base import LossRule, Sample
 from dqnlab.backends.encoding import for_each
+from dqnlab.backends.kernels.network import ILLEGAL_MARGIN
 from dqnlab.backends.layers import head_of
 from dqnlab.backends.overrides import PolicySnapshot
 
@@ -73,12 +74,12 @@ class TorchBackend:
 
     def update(self, sample: Sample, rule: LossRule) -> torch.Tensor:
         loss = self._loss(sample, rule)[0]
-        self._descend(loss, max_grad_norm=rule[3])
+        self._descend(loss, max_grad_norm=rule[4])
         return loss.detach()
 
     def _loss(self, sample: Sample, rule: LossRule) -> tuple[Any, ...]:
         """The loss, and each sample's TD error, weight, observation and action."""
-        double_q, huber, advantage, _ = rule
+        double_q, huber, advantage, illegal_penalty, _ = rule
         batch, online, target = sample.batch, self.policy.q_net, self.policy.q_net_target
         self._set_training(True)
         before, after = (for_each(observations, self._to_device) for observations in sample.observations)
@@ -93,14 +94,24 @@ class TorchBackend:
                 present = self._distributions(target, before)
                 highest = self._values(present, batch.illegal).amax(dim=1, keepdim=True)
                 targets -= advantage * (highest - _of_actions(present, actions).mean(dim=1, keepdim=True))
-        taken = _of_actions(self._distributions(online, before), actions)
+        taken = _of_actions(predicted := self._distributions(online, before), actions)
         measure = partial(functional.smooth_l1_loss if huber else functional.mse_loss, reduction="none")
         losses = (_quantile_loss if self._quantiles else measure)(taken, targets)[:, 0]
         errors = (taken.detach() - targets).mean(dim=1)
+        if illegal_penalty and batch.illegal is not None:
+            excess = self._illegal_excess(predicted, batch.illegal)
+            penalties = functional.smooth_l1_loss(excess, torch.zeros_like(excess), reduction="none")
+            losses = losses + illegal_penalty * penalties.sum(dim=1)
         if sample.prioritized:
             losses = weights * losses
             batch.errors[:] = errors.cpu().numpy()
         return losses.mean(), errors, weights, before, actions
+
+    def _illegal_excess(self, distributions: torch.Tensor, illegal: np.ndarray) -> torch.Tensor:
+        """How far each illegal action's value is above a margin under the best legal one's, or else 0."""
+        best = self._values(distributions.detach(), illegal).amax(dim=1, keepdim=True)
+        ceiling = best - ILLEGAL_MARGIN * best.abs().clamp(min=1)
+        return (self._values(distributions) - ceiling).relu() * self._to_device(illegal)
 
     def _descend(self, loss: torch.Tensor, max_grad_norm: float) -> None:
         optimizer = self.policy.optimizer

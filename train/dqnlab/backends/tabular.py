@@ -30,8 +30,8 @@ class CompiledTable(CompiledBackend):
         batch = self._encoded(sample) if sample.raw else sample.batch
         if batch is not self._batch:
             self._batch, self._room = batch, table.workspace(self._online[0].numel(), len(batch.actions))
-            self._update = entry(table.update, self.net, self._room, self._changes, batch, (True, True, 0.0, 0.0))
-        numbers = *rule[:3], self._optimizer.param_groups[0]["lr"]
+            self._update = entry(table.update, self.net, self._room, self._changes, batch, (True, True, *[0.0] * 3))
+        numbers = *rule[:4], self._optimizer.param_groups[0]["lr"]
         return self._update(self.net, self._room, self._changes, batch, numbers)
 
     @cached_property
@@ -58,10 +58,20 @@ class TorchTable(TorchBackend):
 
     @torch.no_grad()
     def update(self, sample: Sample, rule: LossRule) -> torch.Tensor:
-        loss, errors, weights, states, actions = self._loss(sample, rule)
-        values = self._online[0].view(-1)
-        cells = actions * self._online[0].shape[1] + states.long().view(-1)
-        sums = torch.zeros_like(values).index_add_(0, cells, weights * errors)
-        counts = torch.zeros_like(values).index_add_(0, cells, torch.ones_like(errors))
-        values -= self.policy.optimizer.param_groups[0]["lr"] * sums / counts.clamp(min=1)
+        loss, errors, weights, states, actions = self._loss(sample, (*rule[:3], 0.0, 0.0))
+        rate, weight = self.policy.optimizer.param_groups[0]["lr"], self._online[0]
+        states = states.long().view(-1)
+        self._move(actions * weight.shape[1] + states, rate * weights * errors, torch.ones_like(errors))
+        if rule[3] and (illegal := sample.batch.illegal) is not None:
+            excess = self._illegal_excess(self._distributions(self.policy.q_net, states), illegal)
+            cells = torch.arange(len(weight), device=self.device) * weight.shape[1] + states[:, None]
+            self._move(
+                cells.view(-1), min(1, rate * rule[3]) * excess.reshape(-1), self._to_device(illegal).view(-1).float()
+            )
         return loss
+
+    def _move(self, cells: torch.Tensor, steps: torch.Tensor, counts: torch.Tensor) -> None:
+        """Lower each cell by the mean of its steps."""
+        values = self._online[0].view(-1)
+        totals = [torch.zeros_like(values).index_add_(0, cells, terms) for terms in (steps, counts)]
+        values -= totals[0] / totals[1].clamp(min=1)

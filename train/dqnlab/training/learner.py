@@ -88,10 +88,11 @@ class Learner(DQN):
         """Act and update in whole rounds. In a slow environment it returns sooner, so that the run stays responsive."""
         deadline, starts = time.monotonic() + POLL_SECONDS, self.learning_starts
         rollout: Any = self.env, self.callbacks or self._no_callback, self.train_freq, self.replay_buffer, None, starts
-        while self.num_timesteps < steps and time.monotonic() < deadline and not self.was_stopped:
-            self.collect_rollouts(*rollout)
-            if self.num_timesteps > starts:
-                self.train(self.gradient_steps, self.batch_size)
+        with self.unmodified():
+            while self.num_timesteps < steps and time.monotonic() < deadline and not self.was_stopped:
+                self.collect_rollouts(*rollout)
+                if self.num_timesteps > starts:
+                    self.train(self.gradient_steps, self.batch_size)
         self.diverged = not math.isfinite(self.last_loss or 0)
 
     def _explore(self, epsilon: float) -> np.ndarray:

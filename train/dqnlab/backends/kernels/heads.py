@@ -8,30 +8,29 @@ _f32, _u64 = np.float32, np.uint64
 
 
 @inner
-def add_state_value(dueling: tuple[int, int] | None, outputs: np.ndarray) -> None:
-    """Turn advantages into action values. `dueling` is the number of actions, and of outputs for each."""
+def add_state_value(dueling: int | None, actions: int, outputs: np.ndarray) -> None:
+    """Turn advantages into action values. `dueling` is the number of outputs for each action."""
     if dueling is None:
         return
-    actions, width = _u64(dueling[0]), _u64(dueling[1])
-    state, share = outputs[actions * width :], _f32(1) / _f32(actions)
-    for action in range(actions):
+    width, state, share = _u64(dueling), outputs[actions * dueling :], _f32(1) / _f32(actions)
+    for action in range(_u64(actions)):
         for i in range(width):
             state[i] -= share * outputs[action * width + i]
-    for action in range(actions):
+    for action in range(_u64(actions)):
         for i in range(width):
             outputs[action * width + i] += state[i]
 
 
 @inner
-def through_state_value(dueling: tuple[int, int] | None, deltas: np.ndarray, taken: int) -> None:
-    """The backward pass of `add_state_value`, where only the action taken has deltas."""
+def through_state_value(dueling: int | None, actions: int, deltas: np.ndarray) -> None:
+    """The backward pass of `add_state_value`. The state's own deltas begin as zeros."""
     if dueling is None:
         return
-    actions, width = _u64(dueling[0]), _u64(dueling[1])
-    state, share = deltas[actions * width :], _f32(1) / _f32(actions)
-    for i in range(width):
-        state[i] = deltas[_u64(taken) * width + i]
-    for action in range(actions):
+    width, state, share = _u64(dueling), deltas[actions * dueling :], _f32(1) / _f32(actions)
+    for action in range(_u64(actions)):
+        for i in range(width):
+            state[i] += deltas[action * width + i]
+    for action in range(_u64(actions)):
         for i in range(width):
             deltas[action * width + i] -= share * state[i]
 

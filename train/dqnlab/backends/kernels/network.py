@@ -11,6 +11,7 @@ from dqnlab_envs.jit import inner, kernel
 
 ONLINE, TARGET, MEAN, VARIANCE, GRADIENT, ZERO, PARAMETER_ROWS = range(7)
 INPUTS, OUTPUTS, WEIGHTS, BIASES = range(4)
+ILLEGAL_MARGIN = 0.1
 
 _f32 = np.float32
 
@@ -25,7 +26,7 @@ class Network(NamedTuple):
     # Each of these is None where the network lacks it, and its code is then not compiled.
     one_hot: np.ndarray | None  # the offsets of an observation's parts
     layer_norm: float | None  # its eps
-    dueling: tuple[int, int] | None
+    dueling: int | None  # the outputs for each action
     quantiles: int | None
 
 
@@ -77,6 +78,12 @@ def best_action(q: np.ndarray, first: int, actions: int, illegal: np.ndarray | N
     return best
 
 
+@inner
+def ceiling_for_illegal(best: np.float32) -> np.float32:
+    """The value that `illegal_penalty` keeps illegal actions under, given the best legal one's."""
+    return best - _f32(ILLEGAL_MARGIN) * max(abs(best), _f32(1))
+
+
 @kernel
 def act(
     net: Network, observations: np.ndarray, scratch: np.ndarray, actions: np.ndarray, illegal: np.ndarray | None
@@ -104,7 +111,7 @@ def act(
                 if net.tanh:
                     _tanh(out)
             values = out
-        heads.add_state_value(net.dueling, values)
+        heads.add_state_value(net.dueling, net.actions, values)
         heads.average_quantiles(net.quantiles, values, values[: net.actions])
         actions[row] = best_action(values, np.int64(0), net.actions, illegal, row)
 
@@ -134,7 +141,7 @@ def forward(net: Network, row: int, observations: np.ndarray, size: int, shard: 
             _tanh(out[0][out[1] + sample * stride :][:outputs])
         values = out
     for at in range(shard.first * stride, (shard.first + count) * stride, stride):
-        heads.add_state_value(net.dueling, shard.activations[last, at:])
+        heads.add_state_value(net.dueling, net.actions, shard.activations[last, at:])
         heads.average_quantiles(net.quantiles, shard.activations[last, at:], shard.values[at : at + net.actions])
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dqnlab.backends.kernels.batch import Batch, is_illegal
-from dqnlab.backends.kernels.network import BIASES, INPUTS, ONLINE, TARGET, Network
+from dqnlab.backends.kernels.network import BIASES, INPUTS, ONLINE, TARGET, Network, ceiling_for_illegal
 from dqnlab_envs.jit import inner, kernel
 
 STATE, NEXT, CELL, BEST, INDEX_ROWS = range(5)
@@ -59,7 +59,7 @@ def _value(table: np.ndarray, layer: tuple[np.uint64, np.uint64], state: np.uint
 @kernel(fastmath={"contract"})
 def update(net: Network, work: Workspace, changed: Changes, batch: Batch, numbers: tuple) -> float:
     """Move each cell in the batch by the learning rate times its mean TD error. Returns the loss."""
-    double_q, huber, advantage, rate = numbers
+    double_q, huber, advantage, illegal_penalty, rate = numbers
     size, layer = len(batch.actions), (_u64(net.layers[0, INPUTS]), _u64(net.layers[0, BIASES]))
     online, target, sums, errors = net.parameters[ONLINE], net.parameters[TARGET], work.sums, batch.errors
     states, following, cells, best = work.indices[STATE], work.indices[NEXT], work.indices[CELL], work.indices[BEST]
@@ -92,7 +92,33 @@ def update(net: Network, work: Workspace, changed: Changes, batch: Batch, number
         changed.cells[_u64(min(logged, full))] = cell
         logged += new != old
     changed.logged[0] = min(logged, full)
+    if illegal_penalty:
+        _lower_illegal(batch.illegal, net, work, changed, _f32(min(1.0, rate * illegal_penalty)))
     return _mean_loss(errors, batch.weights, huber)
+
+
+@inner
+def _lower_illegal(
+    illegal: np.ndarray | None, net: Network, work: Workspace, changed: Changes, rate: np.float32
+) -> None:
+    """Move each cell that is illegal in the batch by `rate` times its mean excess over the ceiling."""
+    if illegal is None:
+        return
+    online, states, sums = net.parameters[ONLINE], work.indices[STATE], work.sums
+    _greedy(net, np.int64(ONLINE), states, illegal, work)
+    for action in range(net.actions):
+        first, bias = action * net.layers[0, INPUTS], online[net.layers[0, BIASES] + action]
+        for sample in range(len(states)):
+            if illegal[sample, action]:
+                cell = first + states[sample]
+                sums[cell, 0] += max(online[cell] + bias - ceiling_for_illegal(work.highest[sample]), _f32(0))
+                sums[cell, 1] += _f32(1)
+        for sample in range(len(states)):
+            cell = first + states[sample]
+            if sums[cell, 1]:
+                online[cell] -= rate * sums[cell, 0] / sums[cell, 1]
+                sums[cell, 0] = sums[cell, 1] = 0
+    changed.logged[0] = len(changed.cells) - 1
 
 
 @inner(inline="never")

@@ -21,6 +21,7 @@ from dqnlab.backends.kernels.network import (
     Network,
     Shard,
     best_action,
+    ceiling_for_illegal,
     dot,
     forward,
     split_rows,
@@ -31,6 +32,9 @@ from dqnlab_envs.jit import inner, kernel
 
 NEXT_BEST, NEXT_VALUE, GAP, LOSS, SQUARES, ONES, STATISTIC_ROWS = range(7)
 PIECES = 8  # of the gradient's norm; fixed, so that threads change no result
+
+Columns = one_hot.Columns | None
+Normalized = layer_norm.Normalized | None
 
 _f32 = np.float32
 _phase = inner(inline="always")  # each level of calls would compile the products again
@@ -48,14 +52,12 @@ class Workspace(NamedTuple):
     blocks: np.ndarray  # per shard: a Scratch's
     masks: np.ndarray
     statistics: np.ndarray  # one row each for NEXT_BEST ... ONES
-    columns: one_hot.Columns | None
-    normalized: layer_norm.Normalized | None
     values: np.ndarray  # a Shard's
     next_quantiles: np.ndarray  # [sample, quantile]
 
 
-def workspace(net: Network, batch: Batch, shards: int) -> Workspace:
-    """Room for an update in so many shards, or in fewer."""
+def workspace(net: Network, batch: Batch, shards: int) -> tuple[Workspace, Columns, Normalized]:
+    """Room for an update in so many shards, or in fewer. Its parts stay apart: threads take no nested tuple."""
     samples, depth = len(batch.observations), len(net.layers)
     widest = int(net.layers[:, OUTPUTS if net.one_hot is not None else INPUTS : WEIGHTS].max())
     stride, unit_stride = padded(widest) | 16, samples | 16  # off the cache's own strides
@@ -68,7 +70,7 @@ def workspace(net: Network, batch: Batch, shards: int) -> Workspace:
     units, split = int(net.layers[:, OUTPUTS].max()) + 2 * SQUARE, split_rows(net, batch)
     statistics = aligned_zeros(STATISTIC_ROWS, samples)
     statistics[ONES] = 1
-    return Workspace(
+    work = Workspace(
         shards,
         stride,
         unit_stride,
@@ -80,17 +82,17 @@ def workspace(net: Network, batch: Batch, shards: int) -> Workspace:
         aligned_zeros(shards, DEPTH * WIDTH),
         np.zeros((shards, max(samples, units) + 16), np.int64),
         statistics,
-        columns,
-        normalized,
         aligned_zeros(1, samples * stride)[0] if net.quantiles else activations[-1],
         aligned_zeros(samples, net.quantiles or 0),
     )
+    return work, columns, normalized
 
 
 class Rule(NamedTuple):
     double_q: bool
     huber: bool
     advantage: float
+    illegal_penalty: float
     max_grad_norm: float
     learning_rate: float
     beta1: float
@@ -133,8 +135,8 @@ def _loss(net: Network, work: Workspace, batch: Batch, rule: Rule, first: int, c
     q, outputs, slopes = work.values, work.activations[last], work.deltas[last]
     for sample in range(first, first + count):
         at, taken, weight = sample * stride, batch.actions[sample], batch.weights[sample] / _f32(size)
-        penalty = _f32(rule.advantage) * statistics[GAP, sample]
-        td_target = batch.rewards[sample] + batch.discounts[sample] * statistics[NEXT_VALUE, sample] - penalty
+        lowered = _f32(rule.advantage) * statistics[GAP, sample]
+        td_target = batch.rewards[sample] + batch.discounts[sample] * statistics[NEXT_VALUE, sample] - lowered
         error = batch.errors[sample] = q[at + taken] - td_target
         for i in range(np.uint64(net.layers[last, OUTPUTS])):
             slopes[np.uint64(at) + i] = 0
@@ -145,11 +147,33 @@ def _loss(net: Network, work: Workspace, batch: Batch, rule: Rule, first: int, c
                 loss = slope * (error - _f32(0.5) * slope)
             statistics[LOSS, sample], slopes[at + taken] = weight * loss, weight * slope
         else:
-            terms = batch.rewards[sample] - penalty, batch.discounts[sample], weight
+            terms = batch.rewards[sample] - lowered, batch.discounts[sample], weight
             statistics[LOSS, sample] = heads.quantile_loss(
                 net.quantiles, outputs[at:], taken, work.next_quantiles[sample], terms, slopes[at:]
             )
-        heads.through_state_value(net.dueling, slopes[at:], taken)
+        penalty = weight * _f32(rule.illegal_penalty)
+        statistics[LOSS, sample] += _penalize_illegal(batch.illegal, sample, net, q[at:], penalty, slopes[at:])
+        heads.through_state_value(net.dueling, net.actions, slopes[at:])
+
+
+@inner
+def _penalize_illegal(
+    illegal: np.ndarray | None, sample: int, net: Network, q: np.ndarray, weight: np.float32, slopes: np.ndarray
+) -> np.float32:
+    """Huber's loss on how far each illegal action's value is above the ceiling."""
+    loss = _f32(0)
+    if illegal is None:
+        return loss
+    ceiling = ceiling_for_illegal(q[best_action(q, np.int64(0), net.actions, illegal, sample)])
+    width = net.layers[-1, OUTPUTS] // (net.actions + (net.dueling is not None))
+    for action in range(net.actions if weight else 0):
+        excess = q[action] - ceiling
+        if illegal[sample, action] & (excess > 0):
+            slope = min(excess, _f32(1))
+            loss += weight * slope * (excess - _f32(0.5) * slope)
+            for i in range(action * width, (action + 1) * width):
+                slopes[i] += weight * slope / _f32(width)
+    return loss
 
 
 @inner
@@ -168,12 +192,14 @@ def _through_activation(deltas: np.ndarray, activations: np.ndarray, tanh: bool)
 
 
 @_phase
-def _propagate(net: Network, work: Workspace, batch: Batch, rule: Rule, shard: int) -> None:
+def _propagate(
+    net: Network, work: Workspace, columns: Columns, normalized: Normalized, batch: Batch, rule: Rule, shard: int
+) -> None:
     """One shard of the samples, forward and back."""
     first, count = _span(len(batch.actions), np.int64(1), shard, work.shards)
     stride, scratch = work.stride, Scratch(work.blocks[shard], work.masks[shard])
     zeros = net.parameters[ZERO], np.int64(0), np.int64(0)
-    room = work.activations, work.buffer[shard], scratch, work.splits, work.columns, work.normalized, work.values
+    room = work.activations, work.buffer[shard], scratch, work.splits, columns, normalized, work.values
     _errors(net, work, batch, rule, Shard(shard, first, count, stride, *room))
     for layer in range(len(net.layers) - 1, 0, -1):
         inputs, outputs = net.layers[layer, INPUTS], net.layers[layer, OUTPUTS]
@@ -182,11 +208,11 @@ def _propagate(net: Network, work: Workspace, batch: Batch, rule: Rule, shard: i
         weights = net.parameters[ONLINE], net.layers[layer, WEIGHTS], inputs
         multiply(above, weights, zeros, below, _f32(-np.inf), (count, outputs, inputs), np.bool_(False), scratch)
         _through_activation(deltas[first * stride :][: count * stride], activations[first * stride :], net.tanh)
-        layer_norm.backward(work.normalized, layer - 1, deltas, (first, count, stride, inputs))
+        layer_norm.backward(normalized, layer - 1, deltas, (first, count, stride, inputs))
 
 
 @_phase
-def _gradients(net: Network, work: Workspace, batch: Batch, shard: int) -> None:
+def _gradients(net: Network, work: Workspace, columns: Columns, batch: Batch, shard: int) -> None:
     """The gradients of one shard of each layer's units."""
     gradient, size, scratch = (
         net.parameters[GRADIENT],
@@ -206,7 +232,7 @@ def _gradients(net: Network, work: Workspace, batch: Batch, shard: int) -> None:
         transpose((work.deltas[layer], first, work.stride), by_unit, size, count)
         if net.one_hot is not None and layer == 0:
             deltas, ragged = (work.deltas[0], first, work.stride), False
-            one_hot.backward(work.columns, shard, batch.observations[:size], deltas, count, (gradient, weights, inputs))
+            one_hot.backward(columns, shard, batch.observations[:size], deltas, count, (gradient, weights, inputs))
         else:
             out = buffer if ragged else (gradient, weights, inputs)
             multiply(by_unit, values, zeros, out, _f32(-np.inf), (count, size, inputs), np.bool_(False), scratch)
@@ -251,15 +277,17 @@ def _descend(net: Network, work: Workspace, rule: Rule, shard: int) -> None:
         weights[i] -= rate * mean / (np.sqrt(variance) * unbias + eps)
 
 
-def _update(net: Network, work: Workspace, batch: Batch, numbers: tuple) -> float:
+def _update(
+    net: Network, work: Workspace, columns: Columns, normalized: Normalized, batch: Batch, numbers: tuple
+) -> float:
     """One gradient step; `numbers` are a Rule's fields. Returns the loss."""
     rule = Rule(*numbers)
     one_hot.check_indices(net.one_hot, batch.observations, len(batch.actions))
     one_hot.check_indices(net.one_hot, batch.next_observations, len(batch.actions))
     for shard in prange(work.shards):
-        _propagate(net, work, batch, rule, np.int64(shard))
+        _propagate(net, work, columns, normalized, batch, rule, np.int64(shard))
     for shard in prange(work.shards):
-        _gradients(net, work, batch, np.int64(shard))
+        _gradients(net, work, columns, batch, np.int64(shard))
     for piece in prange(PIECES):
         _measure(net, work, np.int64(piece))
     for shard in prange(work.shards):
