@@ -31,7 +31,8 @@ def run_command(line, cli, tune):
         if "--storage" in words:
             server = os.environ.get("DQNLAB_TEST_POSTGRES", "sqlite:///shared.db")
             words += ["--storage", server, "--study", uuid.uuid4().hex]
-        assert (said := tune(*words[1:], *SMALL_STUDY)).code == 0, said
+        budget = [*SMALL_RUN, "--seeds", "2", "--workers", "1"] if "--grid" in words else SMALL_STUDY
+        assert (said := tune(*words[1:], *budget)).code == 0, said
     elif words[:2] == ["dqnlab", "play"]:
         assert cli(*words[1:]).refused("no screen")
     elif words[0] == "dqnlab":

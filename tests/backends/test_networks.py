@@ -187,6 +187,11 @@ def test_a_table_moves_each_cell_by_its_mean_error(backend):
     assert not bias.any()
 
 
+def test_a_tables_batch_holds_the_newest_transition():
+    model = filled(spaces.Discrete(50), **TABLE)
+    assert {model.replay.sample(4, 1, 1, 0).batch.slots[0] for _ in range(9)} == {model.replay_buffer.pos - 1}
+
+
 def test_a_large_tables_target_copy_misses_nothing():
     model, rng = filled(spaces.Discrete(2000), learning_rate=0.5, **TABLE), np.random.default_rng(0)
     online, _, target, _ = parameters(model)

@@ -23,6 +23,7 @@ from support import FIXTURES
         ("maze --maze missing.txt", "missing.txt"),
         ("maze --env-kwargs reward=dense", "reward must be one of"),
         ("maze --config missing.toml", "missing.toml"),
+        ("CartPole-v1 --tabular", "needs a Discrete observation"),
         ("lander --maze 3", "setting for the maze"),
         ("CartPole-v1 --mirror", "mirror is for"),
         ("CartPol-v1", "CartPole"),

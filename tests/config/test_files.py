@@ -22,6 +22,11 @@ def test_settings_files_as_people_save_them(text):
     assert resolve({"env": "maze"}, "mes réglages.toml").steps == 100_000
 
 
+def test_a_removed_setting_is_named(cli):
+    Path("a.toml").write_text("wander = 8")
+    assert cli("train", "maze", "--config", "a.toml").refused("wander has been removed")
+
+
 def test_a_misspelt_key_gets_the_nearest_name(cli):
     Path("a.toml").write_text("bufer_size = 10")
     assert cli("train", "maze", "--config", "a.toml").refused("a.toml", "buffer_size")

@@ -79,7 +79,7 @@ def test_solved_means_that_the_mean_reaches_the_target():
 
 @pytest.mark.parametrize(
     ("lengths", "met_at"),
-    [([70] * 9, 400), ([70, 0, 0, 70, 0, 70, 0], 600), ([70] + [0] * 20, 1300), ([0, 70, 70, 68, 68, 0, 0, 68], 800)],
+    [([70] * 9, 400), ([0] * 20, None), ([0, 70, 70, 68, 68, 0, 0, 68], 700), ([0] * 15 + [70] * 9, 2000)],
 )
 def test_a_path_must_settle(lengths, met_at):
     """The steps of each evaluation's path, with 0 for one that did not arrive."""
@@ -87,7 +87,7 @@ def test_a_path_must_settle(lengths, met_at):
     def player(snapshot):
         return lambda *_: Episode(0, snapshot.weights, snapshot.weights > 0, 0.5)
 
-    rule = PathRule(resolve({"env": "Counter-v0", "patience": 300, "arrivals": 2}), player, SinglePath(200, 70))
+    rule = PathRule(resolve({"env": "Counter-v0", "patience": 300}), player, SinglePath(200, 70))
     for number, length in enumerate(lengths, 1):
         rule.evaluate(Snapshot((), 100 * number, length), Training([], 0))
     assert rule.met_at == met_at

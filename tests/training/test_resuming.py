@@ -5,6 +5,7 @@ import shutil
 import signal
 import sys
 import time
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 
 import dqnlab
 from dqnlab.common.control import Control, Interrupted
+from dqnlab.config.settings import changed
 from dqnlab.storage.run_folder import read_result
 from dqnlab.tasks.resolving import resolve
 from dqnlab.training import run
@@ -108,8 +110,8 @@ def test_a_full_disk_loses_nothing(cli, monkeypatch, saves_before):
     assert dqnlab.load("a") and dqnlab.resume("a", steps=800, quiet=True).env_steps == 800
 
 
-@pytest.mark.parametrize(("run", "short_returns"), [("run-1", 0), ("run-2", 0), ("maze-study-2/best-run", 2)])
-def test_a_stored_run_opens_and_goes_on_with_its_own_settings(cli, run, short_returns):
+@pytest.mark.parametrize("run", ["run-1", "run-2", "maze-study-2/best-run"])
+def test_a_stored_run_opens_and_goes_on_with_its_own_settings(cli, run):
     shutil.copytree(FIXTURES / run, "old")
     stored = json.loads(Path("old/result.json").read_text())
     assert dqnlab.evaluate("old", 10).returns == pytest.approx(stored["evaluation"]["returns"])
@@ -117,7 +119,8 @@ def test_a_stored_run_opens_and_goes_on_with_its_own_settings(cli, run, short_re
     assert dqnlab.resume("old", steps=stored["env_steps"] + 200, quiet=True).env_steps == stored["env_steps"] + 200
     resumed = read_result(Path("old"))
     assert resumed["exact"] and resumed["history"][: len(stored["history"])] == stored["history"]
-    assert resolve({}, "old/config.toml").short_returns == short_returns
+    before, after = (tomllib.loads(Path(folder, "config.toml").read_text()) for folder in (FIXTURES / run, "old"))
+    assert changed(before, after) == ["format", "steps"] and not after["tabular"] and "wander" not in after
 
 
 def test_newer_and_damaged_runs_are_refused(cli):

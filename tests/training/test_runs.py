@@ -43,6 +43,28 @@ def test_a_misleading_maze_is_solved_and_its_config_repeats_it_without_the_file(
     assert first.folder != again.folder and final_tensors(first.folder) == final_tensors(again.folder)
 
 
+@pytest.mark.parametrize("maze", ["contest/*", "contest-large/*", "pictures/normal.png"])
+def test_mazes_that_people_have_are_solved_by_default(shared, maze):
+    result = dqnlab.train("maze", maze=min(shared.glob(f"mazes/{maze}")), quiet=True, pictures=False)
+    assert result.solved and result.evaluation.path_ratio <= 1.05
+
+
+@pytest.mark.parametrize("options", [{"reward": "course"}, {"reward": "sparse"}])
+def test_the_maze_is_solved_under_its_other_rewards(options):
+    assert dqnlab.train("maze", env_kwargs=options, steps=20_000, **QUICK).solved
+
+
+@pytest.mark.parametrize("settings", [{"dueling": True}, {"env_kwargs": {"observation": "position"}}])
+def test_the_maze_gets_a_network_where_a_table_cannot_serve(settings):
+    assert not trained(env="maze", steps=10, **settings).settings.tabular
+
+
+def test_an_earlier_maze_zip_still_runs_and_can_be_trained_on():
+    zipped = FIXTURES / "maze-study-2/best-run/model.zip"
+    result = dqnlab.train("maze", init=zipped, env_kwargs={"observation": "fourier"}, steps=8, **QUICK)
+    assert result.evaluation == dqnlab.evaluate(zipped, 10)
+
+
 def test_the_reported_score_is_the_reloaded_zips(lander_run):
     assert not lander_run.solved and "Not solved" in str(lander_run)
     assert lander_run.evaluation.returns == dqnlab.evaluate(lander_run.model_path, 10).returns

@@ -1,11 +1,8 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from dqnlab.tasks.resolving import resolve
 from dqnlab.training import schedules
-from dqnlab.training.trainer import Trainer
 from support import trained
 
 
@@ -13,18 +10,6 @@ from support import trained
 def test_settings_count_transitions(envs, train_freq):
     trainer = trained(env="CartPole-v1", envs=envs, train_freq=train_freq, steps=480, learning_starts=0)
     assert (trainer.steps, trainer.learner._n_updates) == (480, 480 // train_freq)
-
-
-def test_returns_are_short_in_one_spell_of_four_and_once_the_path_arrives():
-    settings = resolve({"env": "maze", "eval_every": 100, "n_steps": 5})
-    assert [schedules.n_steps(settings, steps, False) for steps in range(0, 40_000, 8000)] == [2, 5, 5, 5, 2]
-    assert schedules.n_steps(resolve({"env": "maze", "short_returns": 0}), 0, True) == 4
-    for rank, expected in (((0, -0.5), 5), ((1, -70), 2)):
-        trainer = Trainer(replace(settings, steps=8100))
-        trainer.learner.num_timesteps = 8000
-        trainer.rule.shortlist = [trainer.snapshot()._replace(rank=rank)]
-        trainer.run()
-        assert trainer.learner.n_steps == expected
 
 
 def test_classic_schedules():

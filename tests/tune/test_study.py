@@ -112,7 +112,7 @@ def test_a_stored_maze_study_keeps_its_start_and_its_best_run(tune, version):
     assert tune(*words, "--patience", 7).refused("patience")
     assert tune(*words, "--trials", 2).code == 0
     assert trials_in() == before and Path("study/best-run/notes.txt").exists()
-    assert resolve({}, "study/best.toml").short_returns == {1: 0, 2: 2}[version]
+    assert resolve({}, "study/best.toml").gamma == {1: 0.996, 2: 0.998}[version]
 
 
 @pytest.fixture
@@ -186,7 +186,7 @@ def test_a_study_goes_on_from_its_stored_settings_whatever_the_presets_have_beco
         start = asdict(record.start(resolve({"env": stored["env"], "preset": stored["preset"]}), ()))
         assert (
             changed(
-                stored | {"short_returns": 0, "arrivals": 0, "mask_actions": False},
+                stored | {"mask_actions": False},
                 start | {"steps": record.trial_steps(())},
             )
             == []

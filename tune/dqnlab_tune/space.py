@@ -27,7 +27,10 @@ def built_in(start: Settings, wide: bool) -> Space:
     if start.exploration_shape == "course":  # that timetable has its own epsilons
         del ranges["exploration_final_eps"], ranges["exploration_steps"]
     if wide:
-        ranges |= {"learning_rate": (1e-4, 1e-2, True), "n_steps": (1, 10, False)}
+        ranges |= {
+            "learning_rate": (0.05, 1.0, True) if start.tabular else (1e-4, 1e-2, True),
+            "n_steps": (1, 10, False),
+        }
     space: Space = {}
     for name, (low, high, log) in ranges.items():
         value = getattr(start, name)
@@ -37,6 +40,8 @@ def built_in(start: Settings, wide: bool) -> Space:
         "gamma": [0.95, 0.98, 0.99, 0.995, 0.999],
         "net_arch": ["64", "32,32", "64,64", "128,128"],
     }
+    if start.tabular:
+        lists = {"batch_size": [256, 1024, 4096], "gamma": [0.999, 0.9999, 1.0]}
     for name, choices in lists.items() if wide else ():
         space[name] = {"choices": list(dict.fromkeys([*choices, as_choice(getattr(start, name))]))}
     return space

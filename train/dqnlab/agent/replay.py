@@ -92,11 +92,11 @@ class Replay(DelegatedReplay):
         priority_exponent: float,
         mirror: Mapping[str, Any] | None,
         masked: bool,
-        packed: bool,
+        tabular: bool,
     ) -> None:
         super().__init__(buffer, None)
         space, slots = buffer.observation_space, buffer.rewards.size
-        (_interleave if packed else _make_contiguous)(buffer)
+        (_interleave if tabular else _make_contiguous)(buffer)
         self._illegal: Any = None
         if masked:  # on the buffer, to be saved with it: [before or after, slot, action]
             self._illegal = vars(buffer).setdefault("illegal_actions", np.zeros((2, slots, self._actions), bool))
@@ -106,6 +106,8 @@ class Replay(DelegatedReplay):
         tree[:1] = 1
         self.transitions = Transitions(buffer.n_envs, actions, rewards, dones, timeouts, tree, rng)
         self._exponent, self._admitted = priority_exponent, 0
+        # A table generalises nothing, so its agent repeats a useless move until that very transition is drawn.
+        self._newest = buffer.n_envs if tabular else 0
         # The kernels copy the observations that they can encode, and numpy any other.
         self.direct = not isinstance(space, spaces.Dict) and is_flattenable(space) and space.dtype != np.float16
         self._observations = [
@@ -118,7 +120,7 @@ class Replay(DelegatedReplay):
         self._mirror = _checked_mirror(mirror, shape[0], self._actions)
         self._sample = Sample(empty_batch(0, 1), shape, priority_exponent > 0)
         batch = self._empty_batch(1)
-        self._draw = entry(sampling.draw, self.transitions, batch, 0, 0, 0, 0.0, 0.0)
+        self._draw = entry(sampling.draw, self.transitions, batch, 0, 0, 0, 0.0, 0.0, 0)
         if masked:
             self._gather_masks = entry(sampling.gather_masks, self._illegal, self._mirror, batch)
         if self.direct:
@@ -178,7 +180,7 @@ class Replay(DelegatedReplay):
             raise ValueError("the replay buffer is empty")
         if self._exponent and self._admitted != filled:
             self._admit(filled)
-        self._draw(self.transitions, batch, filled, buffer.pos, n_steps, gamma, 0.4 + 0.6 * progress)
+        self._draw(self.transitions, batch, filled, buffer.pos, n_steps, gamma, 0.4 + 0.6 * progress, self._newest)
         if self._illegal is not None:
             self._gather_masks(self._illegal, self._mirror, batch)
         if self.direct:

@@ -9,7 +9,7 @@ from typing import Any, get_args, get_origin
 
 from dqnlab.common.errors import InputError, unknown
 from dqnlab.config.metadata import POSITIVE
-from dqnlab.config.settings import FIELDS, METADATA
+from dqnlab.config.settings import FIELDS, METADATA, REMOVED
 
 
 def coerce_all(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -17,6 +17,8 @@ def coerce_all(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def coerce(name: str, value: Any) -> Any:
+    if name in REMOVED:
+        raise InputError(f"{name} has been removed, because the maze no longer needs it; leave it out")
     if name not in FIELDS:
         raise unknown("setting", name, FIELDS)
     kind, about = FIELDS[name].type, METADATA[name]

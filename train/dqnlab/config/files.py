@@ -1,14 +1,16 @@
 """Settings files, in TOML. One that dqnlab wrote begins with its format, and holds every setting."""
 
+import sys
 import tomllib
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dqnlab.common.errors import InputError
 from dqnlab.common.files import PathLike, check_format
 from dqnlab.config.checks import coerce_all
-from dqnlab.config.settings import METADATA, added_since
+from dqnlab.config.settings import METADATA, REMOVED, added_since
 
 RUN_FORMAT = 3
 
@@ -33,6 +35,8 @@ def read_settings(path: PathLike) -> SettingsFile:
     values = read_toml(path)
     is_stored = "format" in values
     check_format(version := values.pop("format", RUN_FORMAT), RUN_FORMAT, path)
+    if version < 3 and (used := [name for name in REMOVED if values.pop(name, 0)]):
+        _say_once(f"{path} has {' and '.join(used)}, which dqnlab no longer has; any further training goes without.")
     try:
         values = added_since(version) | coerce_all(values)
     except InputError as error:
@@ -43,11 +47,18 @@ def read_settings(path: PathLike) -> SettingsFile:
     return SettingsFile(values, is_stored)
 
 
+@cache
+def _say_once(notice: str) -> None:
+    print(notice, file=sys.stderr)
+
+
 def to_toml(values: Mapping[str, Any], earlier: str = "") -> str:
     """An `earlier` version of the file keeps any comments that the user has added to it."""
     import tomlkit  # only a run needs it, and `--help` should not wait
 
     document = tomlkit.parse(earlier)
+    for name in REMOVED:
+        document.pop(name, None)
     for name, value in {"format": RUN_FORMAT, **values}.items():
         if document.get(name) != (value := list(value) if isinstance(value, tuple) else value):
             document[name] = value

@@ -69,11 +69,11 @@ class UpdateSettings:
     max_grad_norm: float = _option(10.0, "Gradients are clipped to this norm.", POSITIVE, sb3="max_grad_norm")
     gamma: float = _option(0.99, "The discount on later rewards.", 0, 1, sb3="gamma")
     n_steps: int = _option(3, "Rewards that are summed before the target network's estimate.", 1, 1000, sb3="n_steps")
-    short_returns: int = setting(
-        0, "Replaces n_steps once the task is done, and for a quarter of the time before; 0 for off.", 0, 1000, added=2
-    )
     double_q: bool = _option(True, "Double DQN: the online network picks the next action, and the target values it.")
     advantage: float = _option(0.0, "Advantage learning, which widens the gaps between actions; 0 for off.", 0, 0.999)
+    illegal_penalty: float = _option(
+        0.0, "Pushes the values of illegal actions down, so that the zip needs no mask; 0 for off.", 0, 1, added=3
+    )
     batch_size: int = _option(128, "Transitions in each update.", 1, 2**20, sb3="batch_size")
     growing_batch: bool = setting(False, "Keep a batch no larger than the number of steps so far.")
     train_freq: int = _option(1, "Steps between rounds of updates.", 1, 10**6, sb3="train_freq")
@@ -112,7 +112,6 @@ class ExplorationSettings:
     mask_actions: bool = setting(
         True, "Take only legal actions, where the environment gives a mask.", added=3, formerly=False
     )
-    wander: int = setting(0, "Steps towards seldom seen observations, on meeting one twice in an episode.", 0)
     hold_random: int = _option(1, "A random action is held for up to this many steps.", 1, 10**6)
     random_weights: tuple[float, ...] = _option((), "Each action's share of the random actions; even if empty.", 0)
     episode_cut: int = setting(0, "Training episodes are truncated at this length; 0 for no cut.", 0)
@@ -138,7 +137,6 @@ class StoppingSettings:
     stop_rule: str = _fixed("greedy", "Which rule decides when to stop.", choices=("greedy", "classic"))
     target: float = _fixed(math.nan, "The mean score that solves the task; nan for the environment's own.", -1e15)
     patience: int = _fixed(2500, "Steps that a maze's path must go without getting shorter.", 0)
-    arrivals: int = _fixed(0, "Evaluations that must arrive meanwhile, or patience is four times as long.", 0, added=2)
     eval_every: int = _fixed(1000, "Steps between evaluations, until 4% of the steps so far is more.", 1)
     screen_episodes: int = _fixed(10, "The most episodes in a periodic evaluation.", 3, 10**6)
     eval_episodes: int = _fixed(100, "Episodes that confirm a policy, and again that score the zip.", 10, 10**6)
@@ -167,6 +165,7 @@ class Settings(OutputSettings, StoppingSettings, AidSettings, LearnerSettings, T
     """Every group."""
 
 
+REMOVED = ("wander", "short_returns", "arrivals")  # runs and studies of formats 1 and 2 go on without them
 FIELDS = {field.name: field for field in fields(Settings)}
 METADATA: dict[str, Metadata] = {name: field.metadata["setting"] for name, field in FIELDS.items()}
 DQN_OPTIONS = tuple(name for name, about in METADATA.items() if about.option)

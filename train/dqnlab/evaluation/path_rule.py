@@ -12,7 +12,6 @@ from dqnlab.tasks.profile import SinglePath
 
 PATH_MEASURE = "steps to the goal"
 _CLASSIC_STEPS = 100
-_UNSETTLED_PATIENCE = 4
 
 
 class PathRule(StoppingRule):
@@ -25,12 +24,7 @@ class PathRule(StoppingRule):
         if given_target(settings) is not None:
             raise InputError("this task has no target score: it is solved when its one greedy path arrives")
         self._path = path
-        self._arrivals = 0  # since the best path was found
         self._episodes = 0  # of training, at the latest evaluation
-
-    @property
-    def has_succeeded(self) -> bool:
-        return bool(self.shortlist and self.shortlist[0].rank[0])
 
     def is_due(self, training: Training) -> bool:
         return self._settings.stop_rule == "classic" and len(training.returns) > self._episodes
@@ -42,9 +36,8 @@ class PathRule(StoppingRule):
     def evaluate(self, snapshot: Snapshot, training: Training) -> Measurement:
         snapshot = self._ranked(snapshot)
         arrived, closeness = snapshot.rank
-        self._arrivals += bool(arrived)
         if not self.shortlist or snapshot.rank > self.shortlist[0].rank:
-            self.shortlist, self._arrivals = [snapshot], 0
+            self.shortlist = [snapshot]
         if self.met_at is None and self._is_met(snapshot, training):
             self.met_at = snapshot.steps
         self._episodes = len(training.returns)
@@ -57,10 +50,8 @@ class PathRule(StoppingRule):
             return self.is_due(training) and latest.rank >= (1, -_CLASSIC_STEPS)
         best = self.shortlist[0]
         # A path that took longer to find gets longer to straighten.
-        patience = max(self._settings.patience, best.steps // 2)
-        # A policy that seldom arrives is still changing, and has had few chances to show a shorter path.
-        patience *= 1 if self._arrivals >= self._settings.arrivals else _UNSETTLED_PATIENCE
-        return self.has_succeeded and latest.steps - best.steps >= patience
+        patience = max(self._settings.patience, best.steps // 4)
+        return bool(best.rank[0]) and latest.steps - best.steps >= patience
 
     def select(self, unseen: Snapshot | None) -> Snapshot:
         return max([*self.shortlist, *([self._ranked(unseen)] if unseen else [])], key=lambda one: one.rank)
@@ -73,8 +64,8 @@ class PathRule(StoppingRule):
         return max(0.0, -quality - self._path.step_limit) / self._path.farthest
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"arrivals": self._arrivals, "episodes": self._episodes}
+        return super().state_dict() | {"episodes": self._episodes}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
-        self._arrivals, self._episodes = state["arrivals"], state["episodes"]
+        self._episodes = state["episodes"]

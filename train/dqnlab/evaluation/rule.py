@@ -49,11 +49,6 @@ class StoppingRule(ABC):
         self.shortlist: list[Snapshot] = []  # best first
         self.met_at: int | None = None
 
-    @property
-    def has_succeeded(self) -> bool:
-        """Whether some policy so far has done the task."""
-        return self.met_at is not None
-
     def is_due(self, training: Training) -> bool:
         """Whether to evaluate now, ahead of the timetable."""
         return False

@@ -10,11 +10,11 @@ def upgraded(checkpoint: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_2(old: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 differs only in having no count of arrivals."""
+    """Format 1 has the same layout."""
     session, own, judge = old["session"], old["session"]["own"], old["session"]["judge"]
     steps = session["counters"]["num_timesteps"]
-    rule = {"arrivals": 0} | judge | {"met_at": judge["solved_at"], "evaluated_at": steps, "episode_steps": 0.0}
-    copies = [{"episode": env, "visits": env["visits"], "wander": env["wanderer"]} for env in session["envs"]]
+    rule = judge | {"met_at": judge["solved_at"], "evaluated_at": steps, "episode_steps": 0.0}
+    copies = [{"episode": env, "visits": env["visits"]} for env in session["envs"]]
     trainer = {
         "learner": {key: session[key] for key in _LEARNER_KEYS} | {"diverged": own["diverged"]},
         "envs": {"copies": copies, "returns": session["returns"], "statistics": []},

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 from dqnlab.common.errors import InputError
 from dqnlab.config.settings import Settings
 from dqnlab.tasks.episodes import Episode, OnStep, Policy, play_episode
-from dqnlab.tasks.presets import NO_AIDS, PLAIN, Preset
+from dqnlab.tasks.presets import GENERIC, NO_AIDS, PLAIN, Preset
 from dqnlab.tasks.profile import Keys, SinglePath, Symmetry, TaskProfile
 
 if TYPE_CHECKING:
@@ -20,31 +20,33 @@ if TYPE_CHECKING:
     from dqnlab.tasks.spec import EnvSpec
     from dqnlab_envs import ContinuousMaze
 
-_DEFAULT: Preset = {
+# A table starts at zero and every step costs, so whatever is untried looks best. That is all the exploring it needs.
+_TABLE: Preset = NO_AIDS | {
+    "env_kwargs": {"observation": "tiles"},
+    "steps": 3_000_000,
+    "tabular": True,
+    "net_arch": (),
+    "learning_rate": 1.0,  # a move always ends in the same place
+    "gamma": 1.0,  # with less, waiting behind a wall near the goal can beat a long way round
+    "batch_size": 768,
+    "target_update_interval": 1,
+    "buffer_size": 3_000_000,  # a move that is forgotten has to be made again
+    "learning_starts": 0,
+    "exploration_initial_eps": 0.02,
+    "exploration_final_eps": 0.02,
+    "reward_shift": -10.0,  # the shaping then changes a step's cost by 4% at most, so the cheapest path is short
+    "reward_scale": 0.1,
+    "patience": 2000,
+    "eval_every": 500,
+    "eval_episodes": 10,  # they are all the same
+}
+_OFF_THE_LATTICE: Preset = {"learning_rate": 0.1, "eval_episodes": 100}  # a tile's moves end in several places
+_ENDLESS: Preset = {"reward_shift": -0.4, "gamma": 0.998}  # the course's goal ends nothing, and must cost nothing
+_NETWORK: Preset = GENERIC | {
     "env_kwargs": {"observation": "fourier"},
-    "steps": 1_000_000,
-    "learning_rate": 3e-3,
-    "learning_rate_decay": 1.0,
-    "gamma": 0.998,  # with less, waiting behind a wall near the goal can beat a long way round
-    "n_steps": 4,
-    "short_returns": 2,
+    "gamma": 0.998,
     "advantage": 0.8,
-    "batch_size": 64,
-    "train_freq": 4,
-    "target_update_interval": 40,
-    "tau": 1.0,
-    "buffer_size": 10_000,
-    "learning_starts": 200,
-    "exploration_initial_eps": 0.01,
-    "exploration_final_eps": 0.04,  # rising, to find short cuts once the way is known
-    "wander": 8,
-    "patience": 3000,
-    "arrivals": 5,
     "reward_shift": -0.4,
-    "reward_scale": 0.12,
-    "scale_inputs": False,
-    "average_steps": 0,
-    "eval_every": 200,
 }
 
 _CLASSIC = NO_AIDS | {
@@ -90,6 +92,7 @@ _NAVIGATOR: Preset = {
     "eval_episodes": 1000,
 }
 
+_CORRIDOR_TRIAL_STEPS = 20_000
 _FILE = "maze.json"
 _SHARE_TO_SOLVE = 0.99  # of episodes, where they differ
 _RAY_GAIN = 12.0  # what matters is whether a wall is within a stride or two
@@ -102,7 +105,7 @@ class Maze(TaskProfile):
     id, name = "dqnlab_envs:DiscreteMaze-v0", "maze"
     aliases = ("DiscreteMaze-v0",)
     presets: ClassVar[Mapping[str, Preset]] = {
-        "default": _DEFAULT,
+        "default": _TABLE,
         "classic": _CLASSIC,
         "navigator": _NAVIGATOR,
         "plain": PLAIN,
@@ -114,6 +117,18 @@ class Maze(TaskProfile):
     def __init__(self, env: "gym.Env") -> None:
         super().__init__(env)
         self.maze = cast("ContinuousMaze", env.unwrapped)
+
+    @classmethod
+    def presets_for(cls, given: Mapping[str, Any]) -> Mapping[str, Preset]:
+        """The default is a table, unless the user asks for what only a network can do."""
+        options = given.get("env_kwargs", {})
+        needs_network = options.get("observation", "tiles") != "tiles" or options.get("new_mazes")
+        wants_network = any(map(given.get, ("net_arch", "dueling", "quantiles", "layer_norm")))
+        if needs_network or wants_network or not given.get("tabular", True):
+            return {**cls.presets, "default": _NETWORK}
+        is_off_lattice = options.get("directions", 4) != 4 or options.get("random_start")
+        changes = (_OFF_THE_LATTICE if is_off_lattice else {}) | (_ENDLESS if options.get("reward") == "course" else {})
+        return {**cls.presets, "default": _TABLE | changes}
 
     @classmethod
     def matches(cls, env: "gym.Env") -> bool:
@@ -156,7 +171,11 @@ class Maze(TaskProfile):
 
     @classmethod
     def trial_steps(cls, spec: "EnvSpec") -> int | None:
-        return 20_000 if cls.has_instances(spec) else None
+        from dqnlab_envs import load_maze
+
+        if "maze" in spec.kwargs:  # its step limit counts the places in it
+            return max(_CORRIDOR_TRIAL_STEPS, 100 * load_maze(spec.kwargs["maze"]).step_limit)
+        return _CORRIDOR_TRIAL_STEPS if cls.has_instances(spec) else None
 
     def check_solvable(self) -> None:
         if not self.maze.varies and self.actions == 4 and not self.shortest_path():

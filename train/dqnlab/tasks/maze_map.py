@@ -1,6 +1,6 @@
 """What an agent makes of a maze: its values and actions on the lattice of its steps, and its path."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -37,8 +37,15 @@ def survey(model: DQN, task: "Maze") -> MazeMap:
                 state[dynamics.X], state[dynamics.Y] = x, y
                 cells.append(row * side + column)
                 observations.append(maze.observation_at(state))
-    with torch.no_grad():
-        q = model.q_net(torch.from_numpy(np.array(observations))).numpy()
+    q = _values(model, np.array(observations))
     values, actions = np.full((side, side), np.nan, np.float32), np.zeros((side, side), np.int8)
     values.flat[cells], actions.flat[cells] = q.max(axis=1), q.argmax(axis=1)
     return MazeMap(corner, values, actions, np.array(path), bool(episode.success))
+
+
+@torch.no_grad()
+def _values(model: DQN, observations: np.ndarray) -> np.ndarray:
+    if observations.ndim > 1:
+        return model.q_net(torch.from_numpy(observations)).numpy()
+    layers: Any = model.q_net.q_net  # a look-up, where SB3 would make a one-hot row of every tile
+    return layers[1:](layers[0].weight.T[observations] + layers[0].bias).numpy()

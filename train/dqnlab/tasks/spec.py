@@ -91,8 +91,9 @@ class EnvSpec:
     def _make_registered(self, render_mode: str | None) -> gym.Env:
         if ":" in self.id and self.id != self.profile.id:
             callables.look_in_working_directory()
-        kwargs: dict[str, Any] = {"disable_env_checker": True} | self.kwargs
-        return gym.make(self.id, **kwargs | ({"render_mode": render_mode} if render_mode else {}))
+        rendering: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
+        kwargs: dict[str, Any] = {"disable_env_checker": True} | self.kwargs | rendering
+        return gym.make(self.id, **kwargs)
 
     def _call(self, render_mode: str | None) -> gym.Env:
         env = _checked(callables.from_text(self.id)(**self.kwargs), self.id)

@@ -21,7 +21,6 @@ from dqnlab.wrappers.rewards import ShapeReward
 from dqnlab.wrappers.scaling import ScaleObservation, scaled_to_bounds, unscaled
 from dqnlab.wrappers.statistics import RunningStatistics
 from dqnlab.wrappers.visits import CountVisits
-from dqnlab.wrappers.wandering import Wander
 
 
 class TrainingEnv:
@@ -35,12 +34,9 @@ class TrainingEnv:
             return length
 
         self.visits: CountVisits | None = None
-        self.wander: Wander | None = None
         env: gym.Env = CheckFinite(with_first_action(task.env, 0))
         if position := task.position_reader():
             env = self.visits = CountVisits(env, position)
-        if settings.wander:
-            env = self.wander = Wander(env, settings.wander)
         if schedules.episode_cut(settings, 0):
             env = CutEpisodes(env, next_length)
         env = self._episodes = RecordEpisodes(env, partial(training_seed, settings.seed, number), returns)
@@ -49,15 +45,14 @@ class TrainingEnv:
         self.env = ShapeReward(env, settings)
 
     def state_dict(self) -> dict[str, Any]:
-        parts = {"episode": self._episodes, "visits": self.visits, "wander": self.wander}
-        return {name: part.state_dict() for name, part in parts.items() if part}
+        visits = {"visits": self.visits.state_dict()} if self.visits else {}
+        return {"episode": self._episodes.state_dict()} | visits
 
     def load_state_dict(self, state: Mapping[str, Any], on_step: Callable[[], None]) -> Any:
         """Returns the open episode's last observation, or None if it could not be played again."""
         observation = self._episodes.replay(state["episode"], self.env, on_step)
-        for name, part in (("visits", self.visits), ("wander", self.wander)):
-            if part:
-                part.load_state_dict(state[name])
+        if self.visits:
+            self.visits.load_state_dict(state["visits"])
         return observation
 
 

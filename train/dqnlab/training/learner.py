@@ -7,6 +7,7 @@ from dataclasses import fields
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from stable_baselines3.common.logger import Logger
 
 from dqnlab.agent.building import policy_name
@@ -39,6 +40,9 @@ class Learner(DQN):
         actions = int(env.action_space.n)  # type: ignore[attr-defined]
         if weights and (len(weights) != actions or not sum(weights)):
             raise InputError(f"random_weights needs a number for each of the {actions} actions, not all 0")
+        is_plain = not (settings.net_arch or settings.dueling or settings.quantiles)
+        if settings.tabular and not (is_plain and isinstance(env.observation_space, spaces.Discrete)):
+            raise InputError("tabular needs a Discrete observation, an empty net_arch, and no dueling or quantiles")
         check_memory(settings, network, env.observation_space, actions)
         # SB3 counts a step of all environments as one, and the settings count transitions.
         shared = math.gcd(settings.train_freq, settings.envs)
@@ -65,7 +69,6 @@ class Learner(DQN):
         self.exploration_schedule = lambda _: schedules.epsilon(settings, self.num_timesteps, self._episode_num)
         self.exploration_rate = self.exploration_schedule(1)
         self.set_logger(Logger(None, []))
-        self._wanderers = [(number, copy.wander) for number, copy in enumerate(envs.copies) if copy.wander]
         self.callbacks: UserCallbacks | None = None
         self._no_callback = self._init_callback(None)
 
@@ -77,10 +80,9 @@ class Learner(DQN):
         self._last_obs = None
         self.learn(0, reset_num_timesteps=False)
 
-    def follow_schedules(self, steps: int, has_succeeded: bool) -> None:
+    def follow_schedules(self, steps: int) -> None:
         """Set what changes only from one chunk of steps to the next, as of the chunk's first step."""
         settings = self._settings
-        self.n_steps = schedules.n_steps(settings, steps, has_succeeded)
         if settings.growing_batch:
             self.batch_size = min(settings.batch_size, max(steps, settings.learning_starts, 1))
 
@@ -94,13 +96,6 @@ class Learner(DQN):
                 if self.num_timesteps > starts:
                     self.train(self.gradient_steps, self.batch_size)
         self.diverged = not math.isfinite(self.last_loss or 0)
-
-    def _explore(self, epsilon: float) -> np.ndarray:
-        actions = super()._explore(epsilon)
-        for number, wanderer in self._wanderers:
-            if (action := wanderer.choice()) is not None:
-                actions[number] = action
-        return actions
 
     def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
         self._current_progress_remaining = max(0.0, 1 - num_timesteps / self._settings.schedule_steps)

@@ -98,7 +98,7 @@ class Trainer:
             self.progress.poll()
             chunk_start, whole_rounds = self.steps - self.steps % self._chunk, self.learner.round_steps
             with self.clock:
-                self.learner.follow_schedules(chunk_start, self.rule.has_succeeded)
+                self.learner.follow_schedules(chunk_start)
                 self.learner.learn_until(min(chunk_start + self._chunk, self.settings.steps - whole_rounds + 1))
 
     @property

@@ -85,10 +85,11 @@ def _spread(cells: np.ndarray, where: MazeMap) -> np.ndarray:
 
 def _values(maze: ContinuousMaze, where: MazeMap, title: str) -> Axes:
     ending = f"{len(where.path) - 1:,} steps" if where.arrived else "does not arrive"
-    axes = _map(maze, where, where.values, f"{title} ({ending})", "max Q, in training's reward units")
+    learned = np.where(where.values == 0, np.nan, where.values)  # a table's 0 stands for a move never tried
+    axes = _map(maze, where, learned, f"{title} ({ending})", "max Q, in training's reward units")
     stride = maze.maze.stride
     if len(where.values) <= _MOST_ARROWS_PER_SIDE:
-        rows, columns = np.nonzero(np.isfinite(where.values))
+        rows, columns = np.nonzero(np.isfinite(learned))
         pushes = np.array(PUSHES)[where.actions[rows, columns]]
         arrows = 0.6 * stride * pushes / np.linalg.norm(pushes, axis=1, keepdims=True)
         x, y = where.corner[:, None] + stride * np.array([columns, rows])

@@ -78,9 +78,12 @@ def reprioritize(tree: np.ndarray, batch: Batch, exponent: float) -> None:
 
 @kernel
 def draw(
-    stored: Transitions, batch: Batch, filled: int, position: int, n_steps: int, gamma: float, beta: float
+    stored: Transitions, batch: Batch, filled: int, position: int, n_steps: int, gamma: float, beta: float, newest: int
 ) -> None:
-    """Choose transitions, and fill in all of the batch but its observations."""
+    """Choose transitions, and fill in all of the batch but its observations.
+
+    Without priorities, the batch begins with the `newest` transitions, as far as they fit in half of it.
+    """
     tree, capacity, size, heaviest = stored.tree, len(stored.rewards), len(batch.slots), 0.0
     state, envs, unwritten = stored.rng[0], stored.envs, position * stored.envs
     skip(stored.rng, size)
@@ -99,6 +102,8 @@ def draw(
     else:
         for sample in range(size):
             batch.slots[sample] = int(uniform_ahead(state, sample) * filled * envs)
+        for sample in range(min(newest, size // 2)):
+            batch.slots[sample] = (unwritten - 1 - sample) % capacity
     for sample in range(size):  # so short a loop that many cache misses overlap
         batch.actions[sample] = stored.actions[np.uint64(batch.slots[sample])]
     for sample in range(size):

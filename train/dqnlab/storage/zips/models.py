@@ -49,6 +49,8 @@ def rebuild(archive: Archive, env: Any = None, device: str = "auto", **options: 
         env = DQN._wrap_env(EnvSpec.create(env).open().env if isinstance(env, str) else env)
     try:
         return _rebuild(archive, env, device, options)
+    except torch.OutOfMemoryError:
+        raise
     except InputError as error:
         raise archive.refusal(str(error)) from None
     except (LookupError, TypeError, ValueError, AttributeError, AssertionError, RuntimeError, MemoryError) as error:
