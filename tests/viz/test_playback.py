@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import gymnasium as gym
+import imageio_ffmpeg
 import numpy as np
 import pygame
 import pytest
@@ -50,3 +51,11 @@ def test_frames_of_floats_are_shown_large():
     episodes = dqnlab.watch(dqnlab.train("Painted-v0", steps=10, **QUICK).folder, gif="a.gif")
     picture = Image.open("a.gif").convert("RGB")
     assert episodes[0].total == 10 and picture.size == (300, 300) and picture.getpixel((5, 5)) == (255, 0, 0)
+
+
+def test_an_mp4_holds_every_frame(cli):
+    run = dqnlab.train("Painted-v0", steps=10, **QUICK)
+    assert "Wrote a.mp4" in cli("watch", run.folder, "--out", "a.mp4", "--episodes", 2).out
+    about, *frames = imageio_ffmpeg.read_frames("a.mp4")
+    assert about["size"] == (300, 300) and len(frames) == 10 and frames[0][0] > 245 and frames[0][1] < 10
+    assert cli("watch", run.folder, "--out", "a.avi").refused(".gif or .mp4")

@@ -7,10 +7,10 @@ from dqnlab.common.errors import InputError
 
 if TYPE_CHECKING:
     from dqnlab.agent.dqn import DQN
-    from dqnlab.api import Evaluation, Result, compare, evaluate, load, make_env, resume, train, watch
+    from dqnlab.api import Evaluation, Result, compare, evaluate, load, make_env, plot, resume, train, watch
 
 __all__ = ["DQN", "Evaluation", "InputError", "Result"]
-__all__ += ["compare", "evaluate", "load", "make_env", "resume", "train", "watch"]
+__all__ += ["compare", "evaluate", "load", "make_env", "plot", "resume", "train", "watch"]
 
 
 def __getattr__(name: str) -> Any:

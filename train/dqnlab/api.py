@@ -1,10 +1,13 @@
 """What `import dqnlab` offers, and what the commands call. docs/python.md describes it."""
 
-from collections.abc import Callable, Iterator
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, overload
+from weakref import WeakKeyDictionary
 
 import gymnasium as gym
 
@@ -16,24 +19,29 @@ from dqnlab.common.seeds import FIRST_TEST_SEED
 from dqnlab.common.text import file_name
 from dqnlab.config.checks import to_number
 from dqnlab.config.settings import Settings
+from dqnlab.evaluation import models
 from dqnlab.evaluation.scores import Evaluation
 from dqnlab.parallel import groups
 from dqnlab.storage.owned import make_folder
 from dqnlab.storage.run_folder import CONFIG, runs_in
-from dqnlab.storage.run_groups import read_groups
+from dqnlab.storage.run_groups import Groups, read_groups
 from dqnlab.storage.zips.archive import Archive
 from dqnlab.storage.zips.environments import SavedAgent
 from dqnlab.storage.zips.models import rebuild
 from dqnlab.tasks import callables
 from dqnlab.tasks.episodes import Episode
+from dqnlab.tasks.registry import profile_of
 from dqnlab.tasks.resolving import resolve
+from dqnlab.tasks.spec import EnvSpec
 from dqnlab.training import run
 from dqnlab.training.result import Result
 from dqnlab.viz import playback
 from dqnlab.viz.comparison import Comparison
+from dqnlab.viz.options import CURVES, FORMATS, FigureOptions
 from dqnlab.viz.run import draw_run
 
 Env = str | Callable[..., gym.Env]  # a name, an id or a factory
+_loaded_from = WeakKeyDictionary[DQN, Archive]()  # a loaded model is scored in the environment that its zip records
 
 
 @overload
@@ -114,7 +122,10 @@ def _with_pictures(result: Result) -> Result:
 
 def load(source: PathLike, env: Any = None, device: str = "auto", **options: Any) -> DQN:
     """The DQN in a zip, a run's folder or a shipped model. `options` replace its saved settings."""
-    return rebuild(Archive(source), env, device, **options)
+    model = rebuild(archive := Archive(source), env, device, **options)
+    if env is None:
+        _loaded_from[model] = archive
+    return model
 
 
 def _saved(source: PathLike, env: Env | None, overrides: dict[str, Any]) -> SavedAgent:
@@ -128,10 +139,30 @@ def make_env(source: PathLike, env: Env | None = None, render_mode: str | None =
 
 
 def evaluate(
-    source: PathLike, episodes: int = 100, seed: int = FIRST_TEST_SEED, env: Env | None = None, **overrides: Any
+    source: Any, episodes: int = 100, seed: int = FIRST_TEST_SEED, env: Any = None, **overrides: Any
 ) -> Evaluation:
-    """Greedy episodes on reset seeds from `seed` up. `overrides`, such as `maze=`, go to the environment."""
-    return _saved(source, env, overrides).evaluate(reset_seeds(seed, episodes), Progress())
+    """Greedy episodes on reset seeds from `seed` up. `overrides`, such as `maze=`, go to the environment.
+
+    `source` is what `load` takes, or a model. A model is scored in `env`, or else in a copy of its own environment.
+    """
+    seeds = reset_seeds(seed, episodes)
+    if not hasattr(source, "predict"):
+        return _saved(source, env, overrides).evaluate(seeds, Progress())
+    wrappers, target = overrides.pop("wrappers", None), None
+    if source in _loaded_from and not isinstance(env, gym.Env) and source.get_env() is None:
+        saved = SavedAgent(archive := _loaded_from[source], env, overrides, wrappers)
+        task, name, target = saved.open(), saved.spec.id, archive.ours.get("target") if env is None else None
+    elif env is None or isinstance(env, gym.Env):
+        if overrides or wrappers:
+            raise InputError("an environment that is already made takes no arguments; name one with env=")
+        copied = models.own_env(source) if env is None else models.copy_of(env)
+        name = copied.unwrapped.spec.id if copied.unwrapped.spec else type(copied.unwrapped).__name__
+        task = profile_of(copied)(copied)
+    else:
+        spec = EnvSpec.create(callables.to_text(env), overrides, list(map(callables.to_text, wrappers or ())))
+        task, name = spec.open(), spec.id
+    with task:
+        return models.score_model(source, task, name, seeds, task.default_target() if target is None else target)
 
 
 def reset_seeds(first: Any, episodes: Any) -> range:
@@ -147,7 +178,7 @@ def watch(
     env: Env | None = None,
     **overrides: Any,
 ) -> list[Episode]:
-    """Show an agent in a window. With `gif`, or with no screen, write a GIF."""
+    """Show an agent in a window. With `gif`, or with no screen, write a GIF; or an MP4, if `gif` ends so."""
     return list(show_agent(_saved(source, env, overrides), reset_seeds(seed, episodes), gif))
 
 
@@ -157,27 +188,56 @@ def show_agent(agent: SavedAgent, seeds: range, gif: PathLike | None) -> Iterato
         if gif is None and playback.has_screen():
             yield from playback.show(task, seeds, lambda _: policy)
             return
-        path = picture_path(gif, file_name(agent.spec.name), ".gif")
-        episodes, content = playback.record(policy, task, seeds)
+        path = picture_path(gif, file_name(agent.spec.name), ".gif", ".mp4")
+        record = playback.record_video if path.suffix.lower() == ".mp4" else playback.record
+        episodes, content = record(policy, task, seeds)
         write_bytes(path, content)
         yield from episodes
         print(f"Wrote {path}")
 
 
-def compare(*runs: PathLike, out: PathLike | None = None) -> Comparison:
-    """Each argument is a group: `[NAME=]` a run, a folder of runs or a pattern. `out` is a PNG to write."""
-    comparison = Comparison(read_groups(runs))
-    if out is not None:
-        write_bytes(picture_path(out, "", ".png"), comparison._repr_png_())
+def compare(*runs: Any, out: PathLike | Sequence[PathLike] | None = None, **options: Any) -> Comparison:
+    """Each argument is a group: `[NAME=]` a run, a folder of runs or a pattern, or what `train` gave.
+
+    A dict names its groups. `out` is one or several files to write, and `options` are those of docs/figures.md.
+    """
+    return _written(Comparison(_groups(runs), FigureOptions.checked(options)), out)
+
+
+def plot(runs: Any, out: PathLike | Sequence[PathLike] | None = None, **options: Any) -> Comparison:
+    """The curves of one run or of one group of seeds, with the same arguments as `compare`."""
+    return _written(Comparison(_groups([runs]), FigureOptions.checked(options), CURVES), out)
+
+
+def _groups(groups: Sequence[Any]) -> Groups:
+    def place(runs: Any) -> str:
+        if not isinstance(runs, list | tuple):
+            return os.fspath(runs)
+        if not runs or list(map(Path, runs)) != runs_in(Path(runs[0]).parent):
+            raise InputError("a list must hold all the runs of one folder, as train(seeds=N) gives them")
+        return str(Path(runs[0]).parent)
+
+    pairs = [pair for one in groups for pair in (one.items() if isinstance(one, Mapping) else [(None, one)])]
+    names = {f"\0{number}\0": str(name) for number, (name, _) in enumerate(pairs)}  # the user's may hold an =
+    texts = [
+        place(runs) if name is None else f"{key}={place(runs)}" for key, (name, runs) in zip(names, pairs, strict=True)
+    ]
+    return {re.sub("\0.*\0", lambda key: names[key[0]], name): runs for name, runs in read_groups(texts).items()}
+
+
+def _written(comparison: Comparison, out: PathLike | Sequence[PathLike] | None) -> Comparison:
+    given: Any = out if isinstance(out, list | tuple) else [] if out is None else [out]
+    for path in [picture_path(one, "", *(f".{form}" for form in (*FORMATS, "csv"))) for one in given]:
+        write_bytes(path, comparison.encoded(path.suffix[1:].lower()))
     return comparison
 
 
-def picture_path(given: PathLike | None, stem: str, suffix: str) -> Path:
+def picture_path(given: PathLike | None, stem: str, *suffixes: str) -> Path:
     """The path that the user gave, or else the first free one."""
     if given is None:
-        names = (Path(f"{stem}{f'-{number}' * (number > 1)}{suffix}") for number in count(1))
+        names = (Path(f"{stem}{f'-{number}' * (number > 1)}{suffixes[0]}") for number in count(1))
         return next(name for name in names if not (name.exists() or name.is_symlink()))
-    if Path(given).suffix.lower() != suffix:
-        raise InputError(f"{given} must end in {suffix}")
+    if Path(given).suffix.lower() not in suffixes:
+        raise InputError(f"{given} must end in {' or '.join(suffixes)}")
     make_folder(Path(given).parent)
     return Path(given)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dqnlab import api
+from dqnlab.cli.flags import given_figure_options
 from dqnlab.common.control import Progress, foreground
 from dqnlab.common.text import number
 from dqnlab.evaluation import intervals
@@ -109,14 +110,23 @@ def _play(arguments: Namespace) -> None:
 
 
 def _plot(arguments: Namespace) -> None:
+    if arguments.out or given_figure_options(arguments):
+        paths = arguments.out or [api.picture_path(None, "plot", ".png")]
+        _print_figure(api.plot(arguments.folder, paths, **given_figure_options(arguments)), paths)
+        return
     for folder in runs_in(arguments.folder):
         for path in draw_run(folder):
             print(f"Wrote {path}")
 
 
 def _compare(arguments: Namespace) -> None:
-    path = arguments.out or api.picture_path(None, "compare", ".png")
-    print(f"{api.compare(*arguments.groups, out=path)}\nWrote {path}")
+    paths = arguments.out or [api.picture_path(None, "compare", ".png")]
+    print(comparison := api.compare(*arguments.groups, out=paths, **given_figure_options(arguments)))
+    _print_figure(comparison, paths)
+
+
+def _print_figure(comparison: api.Comparison, paths: list[Any]) -> None:
+    print(*filter(None, [comparison.caption]), *(f"Wrote {path}" for path in paths), sep="\n")
 
 
 def _info(arguments: Namespace) -> None:

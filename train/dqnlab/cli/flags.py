@@ -10,6 +10,7 @@ from dqnlab.common.errors import InputError, unknown
 from dqnlab.config.checks import coerce_all, to_number
 from dqnlab.config.settings import FIELDS, GROUPS, METADATA, Settings
 from dqnlab.tasks.registry import profile_named
+from dqnlab.viz.options import BANDS, FIGURE_OPTIONS, PANELS
 
 
 class Parser(argparse.ArgumentParser):
@@ -46,12 +47,16 @@ class _Keywords(argparse.Action):
             key, equals, text = word.partition("=")
             if not equals:
                 raise InputError(f"{option_string} takes KEY=VALUE, not {word!r}")
-            try:
-                value = tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")["value"]
-                found[key] = json.loads(json.dumps(value))
-            except (tomllib.TOMLDecodeError, TypeError):  # TOML would make a date of 2024-01-01
-                found[key] = text
+            found[key] = keyword_value(text)
         setattr(namespace, self.dest, found)
+
+
+def keyword_value(text: str) -> Any:
+    try:
+        value = tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")["value"]
+        return json.loads(json.dumps(value))
+    except (tomllib.TOMLDecodeError, TypeError):  # TOML would make a date of 2024-01-01
+        return text
 
 
 def add_setting(parser: Any, name: str, note: str = "") -> None:
@@ -88,3 +93,18 @@ def add_settings(parser: argparse.ArgumentParser, words: Sequence[str]) -> None:
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     return coerce_all({name: value for name, value in vars(arguments).items() if name in FIELDS})
+
+
+def add_figure_options(parser: argparse.ArgumentParser) -> Any:
+    group = parser.add_argument_group("figure", argument_default=argparse.SUPPRESS)
+    group.add_argument("--panels", metavar="NAME,NAME", help=f"which of {', '.join(PANELS)} to draw")
+    group.add_argument("--smooth", type=count("smooth"), metavar="N", help="average each run over N evaluations [1]")
+    group.add_argument("--band", choices=BANDS, help="what shows the spread over seeds [interval]")
+    for name in ("title", "xlabel", "ylabel"):
+        group.add_argument(f"--{name}", metavar="TEXT")
+    group.add_argument("--size", nargs=2, metavar=("WIDTH", "HEIGHT"), help="in inches")
+    return group
+
+
+def given_figure_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name, value in vars(arguments).items() if name in FIGURE_OPTIONS}

@@ -32,8 +32,10 @@ def build_parser(words: Sequence[str]) -> flags.Parser:
     evaluate = command("eval", "score an agent on greedy episodes")
     evaluate.add_argument("--json", action="store_true", help="print everything as JSON")
     evaluate.add_argument("--quiet", action="store_true", help="show no progress")
-    watch = command("watch", "show an agent in a window, or write a GIF")
-    watch.add_argument("--gif", "--out", metavar="FILE", help="write this GIF; with no screen, one is written anyway")
+    watch = command("watch", "show an agent in a window, or write a GIF or an MP4")
+    watch.add_argument(
+        "--gif", "--out", metavar="FILE", help="write this .gif or .mp4; with no screen, a GIF is written anyway"
+    )
     play = command("play", "steer with the keys")
     play.add_argument("source", metavar="env", nargs="?", default="maze", help="maze, lander or a Gymnasium id")
     for acting, episodes in ((evaluate, 100), (watch, 1), (play, 10**6)):
@@ -51,9 +53,13 @@ def build_parser(words: Sequence[str]) -> flags.Parser:
         flags.add_setting(acting, "maze")
         flags.add_setting(acting, "env_kwargs")
 
-    command("plot", "draw a run's pictures again").add_argument("folder")
+    plot = command("plot", "draw a run's pictures again, or with options, a figure of its curves")
+    plot.add_argument("folder", help="a run, or a group of seeds")
     compare = command("compare", "compare groups of runs, as a table and a picture")
     compare.add_argument("groups", nargs="+", metavar="[NAME=]RUNS", help="a run, a folder of runs, or a pattern")
-    compare.add_argument("--out", metavar="FILE", help="the picture [a new compare.png]")
+    for drawing in (plot, compare):
+        about = "a .png, .pdf or .svg, or a .csv for the numbers; it may be given several times [a new PNG]"
+        drawing.add_argument("--out", action="append", metavar="FILE", help=about)
+        flags.add_figure_options(drawing)
     command("info", "say what is inside a zip").add_argument("source", help=_SOURCE)
     return parser

@@ -7,15 +7,17 @@ import signal
 import sys
 import traceback
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import Connection, wait
+from types import ModuleType
 from typing import Any
 
 from dqnlab.common.control import POLL_SECONDS, Control
 from dqnlab.common.errors import InputError, is_bad_input, one_line
 from dqnlab.common.imports import importing
+from dqnlab.parallel import registrations
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _MOST_DEATHS = 3  # for one job
@@ -52,18 +54,31 @@ def _serve(pipe: Connection) -> None:
     control = Control(lambda *bar: send("progress", bar), lambda: bool(terminated) or os.getppid() != parent)
     with suppress(EOFError, OSError, KeyboardInterrupt):  # the parent has hung up, or the job has stopped
         while not control.should_stop():
-            message = pipe.recv_bytes()
+            registered, message = pipe.recv()
             try:
+                registrations.restore(registered)
                 send("done", pickle.loads(message)(control))
             except Exception as error:
                 send("failed", _sendable(error))
     os._exit(0)  # all is written, and torch is slow to unload
 
 
+@contextmanager
+def _without_main() -> Iterator[None]:
+    """A spawned process would run the user's script again, which a notebook or a script with no guard cannot bear."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+
+
 class Pool:
     """Its workers start at once and serve any number of jobs. One that dies is replaced."""
 
-    def __init__(self, size: int, control: Control) -> None:
+    def __init__(self, size: int, control: Control, wrap: Callable[[Job], Job] = lambda job: job) -> None:
+        """`wrap` adds to each job whatever all of them need."""
+        self._wrap = wrap
         self.size, self.control, self._processes = size, control, dict[Any, Any]()
         self._idle = [self._start() for _ in range(size)]
 
@@ -71,7 +86,8 @@ class Pool:
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe()
         self._processes[ours] = context.Process(target=_serve, args=(theirs,))
-        self._processes[ours].start()
+        with _without_main():
+            self._processes[ours].start()
         theirs.close()
         return ours
 
@@ -80,13 +96,16 @@ class Pool:
 
     def run(self, jobs: Sequence[Job]) -> list[Any]:
         """Jobs begin in order. Raises KeyboardInterrupt if the control says to stop."""
+        import cloudpickle  # it sends by value what the user's script defines, and `--help` should not wait for it
+
+        registered = registrations.pickled()
         waiting, deaths, results = deque(range(len(jobs))), Counter[int](), {}
         busy: dict[Any, int] = {}
         while waiting or busy:
             while waiting and self._idle:
                 busy[pipe := self._idle.pop()] = number = waiting.popleft()
                 with suppress(ConnectionError):  # it has died, which the next read shows
-                    pipe.send(jobs[number])
+                    pipe.send((registered, cloudpickle.dumps(self._wrap(jobs[number]))))
             ready: list[Any] = wait(list(busy), timeout=POLL_SECONDS)
             if self.control.should_stop():
                 raise KeyboardInterrupt

@@ -10,6 +10,7 @@ from dqnlab.evaluation.path_rule import PathRule
 from dqnlab.evaluation.rule import Measurement, Player, StoppingRule
 from dqnlab.evaluation.target_rule import TargetRule, TrainingReturnsRule
 from dqnlab.tasks.profile import TaskProfile
+from dqnlab.training.values import predicted_value
 
 if TYPE_CHECKING:
     from dqnlab.training.trainer import Trainer
@@ -41,6 +42,7 @@ class Evaluator:
             "return": fmean(training.returns[-20:]) if training.returns else math.nan,
             "loss": math.nan if loss is None else loss,
             "epsilon": training.epsilon,
+            "value": predicted_value(trainer.learner),
         }
         self.history.append(row)
         return measurement

@@ -5,10 +5,11 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from dqnlab.common.notebooks import shown_inline
 from dqnlab.evaluation.path_rule import PATH_MEASURE
 from dqnlab.evaluation.rule import Snapshot
 from dqnlab.evaluation.scores import Evaluation
-from dqnlab.storage.run_folder import MODEL, read_result
+from dqnlab.storage.run_folder import CURVE, MODEL, VALUES, read_result
 from dqnlab.training.trainer import Trainer
 
 
@@ -52,6 +53,13 @@ class Result:
 
     def __repr__(self) -> str:
         return f"<Result in {self.folder}: {str(self).splitlines()[0]}>"
+
+    def __fspath__(self) -> str:
+        """Whatever takes a run's folder takes its result."""
+        return str(self.folder)
+
+    def _repr_html_(self) -> str:
+        return shown_inline(str(self), [self.folder / CURVE, self.folder / VALUES])
 
 
 def to_record(trainer: Trainer, best: Snapshot, scored: Evaluation, seconds: float, is_exact: bool) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import io
 from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -44,3 +45,19 @@ def image(drawn: Any) -> Image.Image:
 def png(drawn: Any) -> bytes:
     image(drawn).save(content := io.BytesIO(), "png", compress_level=1)
     return content.getvalue()
+
+
+def encoded(drawn: Any, form: str) -> bytes:
+    """As "png", "pdf" or "svg". The same figure gives the same bytes, and its text can be selected and edited."""
+    if form == "png":
+        return png(drawn)
+    with matplotlib.rc_context({"svg.hashsalt": "dqnlab", "svg.fonttype": "none", "pdf.fonttype": 42}):
+        undated = {"CreationDate" if form == "pdf" else "Date": None}
+        drawn.savefig(content := io.BytesIO(), format=form, metadata=undated)
+    return content.getvalue()
+
+
+def colours(count: int) -> list[Any]:
+    """No two are the same."""
+    distinct = [BLUE, ORANGE, GREEN, "#c8324b", "#7d52b8", "#8c564b", "#d666b0", "#17a2b0"]
+    return distinct[:count] if count <= len(distinct) else list(matplotlib.colormaps["turbo"](np.linspace(0, 1, count)))

@@ -1,4 +1,4 @@
-"""Watching an agent in a window or as a GIF, and steering by hand."""
+"""Watching an agent in a window or as a GIF or an MP4, and steering by hand."""
 
 import os
 import sys
@@ -15,6 +15,7 @@ from dqnlab.tasks.episodes import Episode, Policy
 from dqnlab.tasks.profile import TaskProfile
 from dqnlab.tasks.spec import EnvSpec
 from dqnlab.viz.gifs import gif
+from dqnlab.viz.videos import Video
 from dqnlab_envs.drawing import Window
 
 RENDER_MODE = "rgb_array"
@@ -65,6 +66,13 @@ def record(policy: Policy, task: TaskProfile, seeds: range) -> tuple[list[Episod
     episodes = [task.play(policy, seed, capture) for seed in seeds]
     frames.append(Image.fromarray(_frame(task.env)))
     return episodes, gif(frames, 1000 * every / _rate(task.env))
+
+
+def record_video(policy: Policy, task: TaskProfile, seeds: range) -> tuple[list[Episode], bytes]:
+    """The episodes, and an MP4 with every frame of them."""
+    with closing(Video(_rate(task.env))) as video:
+        episodes = [task.play(policy, seed, lambda: video.add(_frame(task.env))) for seed in seeds]
+        return episodes, video.finish()
 
 
 def show(task: TaskProfile, seeds: range, policy_in: Callable[[Window], Policy]) -> Iterator[Episode]:

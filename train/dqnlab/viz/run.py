@@ -10,6 +10,7 @@ from dqnlab.common.text import number
 from dqnlab.storage.run_folder import CURVE, EXPLORED, RETURNS, RunFolder, read_result
 from dqnlab.tasks.registry import short_name
 from dqnlab.viz import figures, maze
+from dqnlab.viz.curves import column
 from dqnlab.viz.figures import BLUE, GREEN, GREY, ORANGE
 
 
@@ -21,10 +22,6 @@ def draw_run(path: Path) -> list[Path]:
     with folder.locked():
         folder.check(pictures)
         return [folder.write(name, content) for name, content in pictures.items()]
-
-
-def column(result: dict[str, Any], name: str) -> np.ndarray:
-    return np.array([row[name] for row in result["history"]], float)
 
 
 def _curve(result: dict[str, Any]) -> Axes:
@@ -55,8 +52,8 @@ def _returns(result: dict[str, Any]) -> Axes:
     returns, successes = np.array(scored["returns"]), scored["successes"]
     solved = np.array(successes or [True] * len(returns))
     count = f"{solved.sum():,} of {len(returns):,} greedy episodes solved" if successes else "Greedy episodes"
-    if len(returns) > 1 and returns.min() == returns.max():
-        count, returns, solved = f"{count}, all with the same return", returns[:1], solved[:1]
+    if returns.min() == returns.max():
+        return _one_return(result, count, bool(solved.all()))
     axes, episode = figures.chart(count, "episode", "return"), np.arange(1, len(returns) + 1)
     axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)  # type: ignore[call-arg]
     axes.plot(episode[solved], returns[solved], ".", color=BLUE, zorder=3)
@@ -65,4 +62,22 @@ def _returns(result: dict[str, Any]) -> Axes:
     if scored["threshold"] is not None:
         axes.axhline(scored["threshold"], color=GREEN, ls="--", label=f"target: {scored['threshold']:g}")
     axes.legend(loc="lower right")
+    return axes
+
+
+def _one_return(result: dict[str, Any], count: str, is_solved: bool) -> Axes:
+    """Episodes that are all alike have no spread to show, so their one outcome is set beside its goal."""
+    scored = result["evaluation"]
+    if scored["path_length"] is not None and scored["shortest_path"] is not None:
+        unit, bars = "path length", {"shortest": scored["shortest_path"], "greedy": scored["path_length"]}
+    else:
+        unit, bars = "return", {"target": scored["threshold"], "greedy": scored["mean"]}
+    bars = {name: value for name, value in bars.items() if value is not None}
+    axes = figures.figure(6.4, 2.2).add_axes((0.125, 0.24, 0.845, 0.6))
+    figures.style(axes, f"{count}, all with a return of {number(scored['mean'])}", unit, "").grid(False, axis="y")
+    colours = [GREEN, BLUE if is_solved else ORANGE][-len(bars) :]
+    axes.bar_label(
+        axes.barh(list(bars), list(bars.values()), 0.6, color=colours), list(map(number, bars.values())), padding=4
+    )
+    axes.margins(x=0.12)
     return axes
