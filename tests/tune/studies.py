@@ -1,5 +1,8 @@
 """A study small enough for tests, and ways to look into one."""
 
+import sqlite3
+from contextlib import closing
+
 import optuna
 import sqlalchemy
 from optuna.trial import TrialState
@@ -26,3 +29,9 @@ def finished(trials):
 
 def running(trials):
     return [trial for trial in trials if trial.state == TrialState.RUNNING]
+
+
+def forget_heartbeats():
+    """As if a killed worker's grace had passed."""
+    with closing(sqlite3.connect("study/study.db")) as database, database:
+        database.execute("update trial_heartbeats set heartbeat = datetime(heartbeat, '-1 hour')")

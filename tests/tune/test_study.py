@@ -17,7 +17,7 @@ import sqlalchemy
 from optuna.distributions import FloatDistribution
 from optuna.trial import TrialState
 from scipy import stats
-from studies import TINY, finished, running, trials_in
+from studies import TINY, finished, forget_heartbeats, running, trials_in
 
 import dqnlab
 from dqnlab.common.control import Control
@@ -29,7 +29,8 @@ from dqnlab_tune.folder import StudyFolder
 from dqnlab_tune.objective import Outcome
 from dqnlab_tune.plan import make_plan
 from dqnlab_tune.record import StudyRecord
-from dqnlab_tune.trials import Search, create, join
+from dqnlab_tune.sharing import SharedStudy
+from dqnlab_tune.trials import Search, join
 from support import FIXTURES, contents, launch, wait_until
 
 URL = "sqlite:///study/study.db"
@@ -152,7 +153,8 @@ def test_a_winners_run_that_the_user_has_worked_in_is_left_whole(plan, work):
 
 def test_a_guess_at_the_winner_waits_for_most_seeds_and_stops_once_it_is_wrong():
     plan = make_plan(resolve({"env": "maze"}))
-    create(search := Search(Database(Path("study.db")), "dqnlab", plan, 1, False))
+    search = Search(SharedStudy(Database(Path("study.db")), "dqnlab"), plan, 1, False)
+    search.shared.create(StudyRecord.new(plan.identity, ()), "minimize")
     study, _ = join(search)
     rival = optuna.create_trial(value=1, params={"tau": 1}, distributions={"tau": FloatDistribution(0, 1)})
     guesses = []
@@ -233,7 +235,8 @@ def test_a_stopped_or_killed_study_goes_on(tune, number):
     if number == signal.SIGINT:
         assert "same command" in errors and "Traceback" not in errors and not running(trials_in())
     lost = [trial.params for trial in running(trials_in()) if trial.user_attrs.get("begun") is not None]
-    assert tune(*words).code == 0
+    forget_heartbeats()
+    assert tune(*words, "--workers", 1).code == 0
     trials = trials_in()
     assert len(finished(trials)) == 6 and not running(trials)
     assert all(params in [trial.params for trial in finished(trials)] for params in lost)
@@ -291,4 +294,4 @@ def test_a_space_file_as_people_save_it():
     text = "\ufeffbuffer-size = { low = 1e3, high = 10_000, log = true } \r\nnet_arch = [[8], [8, 8]]\r\n\r\n"
     Path("space.toml").write_bytes(text.encode())
     expected = {"buffer_size": {"low": 1000, "high": 10_000, "log": True}, "net_arch": {"choices": ["8", "8,8"]}}
-    assert space.from_file("space.toml") == expected
+    assert space.read("space.toml") == expected

@@ -1,37 +1,53 @@
 """The `dqnlab-tune` command."""
 
+import argparse
+import shlex
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from dqnlab.cli import flags
 from dqnlab.cli.exits import short_errors
-from dqnlab.common.control import Interrupted, foreground
-from dqnlab.common.imports import importing
-from dqnlab.config.files import read_settings
-from dqnlab.parallel.pool import Pool, cores
-from dqnlab.tasks.resolving import resolve
-from dqnlab_tune import space
-from dqnlab_tune.record import names_in
+from dqnlab.config.settings import FIELDS
+from dqnlab.viz.options import FIGURE_OPTIONS
+from dqnlab_tune import api
+from dqnlab_tune.requests import OBJECTIVES
+from dqnlab_tune.sweeps.grid import parse_words
+
+_FOR_A_STUDY = ("trials", "wide", "space", "objective", "pruning", "finalists", "final_seeds")
+_FOR_A_SWEEP = ("seeds", "one_at_a_time", "formats", *FIGURE_OPTIONS)
 
 
 def _parser(words: Sequence[str]) -> flags.Parser:
     parser = flags.Parser(
         prog="dqnlab-tune",
         usage="%(prog)s maze|lander|ENV_ID [options]",
-        description="Search for better settings with Optuna. The same command goes on with a stopped study.",
+        description="Search for better settings, or with --grid, compare the values that you list. "
+        "The same command goes on with a study or a sweep that was stopped.",
     )
-    add = parser.add_argument_group("study").add_argument
-    add("--trials", type=flags.count("trials"), default=50, metavar="N", help="finished or pruned trials in all [50]")
-    add("--out", metavar="DIR", help="the study's folder [studies/TASK]")
+
+    def group(title: str) -> Any:
+        return parser.add_argument_group(title, argument_default=argparse.SUPPRESS).add_argument
+
+    add = group("study or sweep")
+    add("--out", metavar="DIR", help="its folder [studies/TASK, or sweeps/TASK]")
     add("--workers", type=flags.count("workers", 1, 1024), metavar="N", help="processes [one for each core]")
-    add("--storage", metavar="URL", help="postgresql://... to share the study between hosts [DIR/study.db]")
-    add("--study", metavar="NAME", help="the study's name in that database [TASK]")
+    add("--storage", metavar="URL", help="postgresql://... to share it between hosts [DIR/study.db]")
+    add("--study", metavar="NAME", help="its name in that database [TASK, or TASK-sweep]")
+    add = group("study")
+    add("--trials", type=flags.count("trials"), metavar="N", help="finished or pruned trials in all [50]")
     add("--wide", action="store_true", help="also search the rate, batch, gamma, n-step and network")
     add("--space", metavar="FILE", help="a search space of your own, in TOML")
-    add("--objective", choices=("steps", "area", "return"), help="[steps to solve; area where none solves]")
-    add("--no-pruning", dest="prune", action="store_false", help="run every trial to its end")
-    add("--finalists", type=flags.count("finalists"), default=3, metavar="N", help="trials to train again [3]")
-    add("--final-seeds", type=flags.count("final-seeds", 2), default=5, metavar="N", help="on so many seeds [5]")
+    add("--objective", choices=OBJECTIVES, help="[steps to solve; area where none solves]")
+    add("--no-pruning", dest="pruning", action="store_false", help="run every trial to its end")
+    add("--finalists", type=flags.count("finalists"), metavar="N", help="trials to train again [3]")
+    add("--final-seeds", type=flags.count("final-seeds", 2), metavar="N", help="on so many seeds [5]")
+    add = group("sweep")
+    add("--grid", nargs="+", action="extend", metavar="SETTING=A,B", help="train each combination of these values")
+    add("--seeds", type=flags.count("seeds", 1, 10**4), metavar="N", help="on so many seeds [5]")
+    add("--one-at-a-time", action="store_true", help="vary each setting alone, with the others as they start")
+    add("--formats", metavar="png,pdf,svg", help="of the figures [png]")
+    flags.add_figure_options(parser)
     flags.add_settings(parser, words)
     return parser
 
@@ -40,18 +56,19 @@ def main(words: Sequence[str] | None = None) -> None:
     words = sys.argv[1:] if words is None else words
     with short_errors("dqnlab-tune"):
         parser = _parser(words)
-        options = parser.parse_args(words or ["--help"])
-        given = flags.given_settings(options)
-        start = resolve(given, options.config)
-        if options.wide and options.space:
-            parser.error("give --wide or --space, not both")
-        options.space = options.space and space.from_file(options.space)
-        options.named = names_in(given, read_settings(options.config).values if options.config else {})
-        try:
-            with foreground(options.quiet) as control, Pool(options.workers or cores(), control) as pool:
-                with importing():
-                    from dqnlab_tune.study import tune
-                closing_text = tune(start, options, pool)
-        except KeyboardInterrupt:
-            raise Interrupted("Stopped. The same command goes on with the study.") from None
-        print(closing_text)
+        arguments = parser.parse_args(words or ["--help"])
+        options = {name: value for name, value in vars(arguments).items() if name not in FIELDS}
+        options |= flags.given_settings(arguments)
+        is_sweep = "grid" in options
+        for name in options.keys() & set(_FOR_A_STUDY if is_sweep else _FOR_A_SWEEP):
+            flag = "--no-pruning" if name == "pruning" else f"--{name.replace('_', '-')}"
+            parser.error(f"{flag} is for a {'study, which has no' if is_sweep else 'sweep, which needs a'} --grid")
+        if is_sweep:
+            options["grid"] = parse_words(options["grid"])
+            swept = api.sweep(**options)
+            print(f"{swept}\nFiles: {swept.folder}")
+        else:
+            study = api.tune(**options)
+            env = shlex.quote(options["env"]) + " " if "env" in options else ""
+            command = f"dqnlab train {env}--config {shlex.quote(str(study.config))} --seeds 5"
+            print(f"{study}\nFiles: {study.folder}\nNext:  {command}")

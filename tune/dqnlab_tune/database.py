@@ -140,7 +140,7 @@ class Database:
             with suppress(DBAPIError):  # a restart has released the lock already
                 connection.invalidate()
 
-    def open(self) -> RDBStorage:
+    def open(self, retries: bool = True) -> RDBStorage:
         """Call it during a turn: workers that start together would race to create the tables."""
         warnings.filterwarnings("ignore", category=ExperimentalWarning)
         optuna.logging.set_verbosity(optuna.logging.CRITICAL)
@@ -149,5 +149,7 @@ class Database:
             engine_kwargs=self._engine_options(),
             heartbeat_interval=HEARTBEAT_SECONDS,
             grace_period=GRACE_SECONDS,
-            heartbeat_stale_trial_callback=RetryHeartbeatStaleTrialCallback(max_retry=MOST_RETRIES),
+            heartbeat_stale_trial_callback=RetryHeartbeatStaleTrialCallback(max_retry=MOST_RETRIES)
+            if retries
+            else None,
         )

@@ -15,7 +15,7 @@ from dqnlab.viz.figures import BLUE, GREEN, GREY, ORANGE
 from dqnlab_tune.folder import PICTURES
 from dqnlab_tune.plan import Plan
 from dqnlab_tune.report import LABELS
-from dqnlab_tune.trials import FINISHED
+from dqnlab_tune.sharing import FINISHED
 
 
 def draw_study(plan: Plan, stored: list[FrozenTrial]) -> dict[str, bytes]:

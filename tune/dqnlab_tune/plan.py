@@ -10,7 +10,7 @@ from typing import Any
 from dqnlab.common.errors import InputError
 from dqnlab.config.checks import coerce_all
 from dqnlab.config.settings import METADATA, Settings
-from dqnlab.storage.run_folder import INIT
+from dqnlab.storage.zips.archive import file_content
 from dqnlab.tasks.spec import EnvSpec
 from dqnlab.training.run import Inputs
 from dqnlab.training.trainer import Trainer
@@ -42,12 +42,8 @@ class Plan:
     @property
     def identity(self) -> dict[str, Any]:
         """What another command must match to join the study, as JSON."""
-        settings = {name: value for name, value in asdict(self.start).items() if METADATA[name].identity}
-        settings |= {"steps": self.trial_steps, "target": None if math.isnan(self.start.target) else self.start.target}
-        settings["init"] = self.start.init and hashlib.sha256(self.inputs.files[INIT]).hexdigest()
-        task = {"id": self.spec.id, "kwargs": self.spec.kwargs}
-        parts = {"task": task, "objective": self.objective, "settings": settings, "space": self.space}
-        return json.loads(json.dumps(parts))
+        parts = {"objective": self.objective, "space": json.loads(json.dumps(self.space))}
+        return identity_of(replace(self.start, steps=self.trial_steps), self.spec) | parts
 
     def settings(self, params: Mapping[str, Any]) -> Settings:
         return replace(self.start, **coerce_all(params))
@@ -62,6 +58,14 @@ class Plan:
             # All trials meet the same instances, and each fresh seed new ones.
             runs = [profile.instance(run, run.seed if fresh else first + i) for i, run in enumerate(runs)]
         return runs
+
+
+def identity_of(settings: Settings, spec: EnvSpec) -> dict[str, Any]:
+    """The task and the settings that decide what a run learns, as JSON."""
+    values = {name: value for name, value in asdict(settings).items() if METADATA[name].identity}
+    values["target"] = None if math.isnan(settings.target) else settings.target
+    values["init"] = settings.init and hashlib.sha256(file_content(settings.init)).hexdigest()
+    return json.loads(json.dumps({"task": {"id": spec.id, "kwargs": spec.kwargs}, "settings": values}))
 
 
 def make_plan(

@@ -41,20 +41,25 @@ class StudyRecord:
         return self.fields["format"]
 
     @property
+    def kind(self) -> str:
+        return "sweep" if self.fields.get("objective") == "sweep" else "study"
+
+    @property
     def key(self) -> str:
         """What a folder knows its study by."""
         return "study " + hashlib.sha256(json.dumps(self.fields, sort_keys=True).encode()).hexdigest()[:16]
 
     @property
     def settings(self) -> dict[str, Any]:
-        return added_since(self.format) | self.fields["settings"]
+        return json.loads(json.dumps(added_since(self.format))) | self.fields["settings"]
 
     def start(self, today: Settings, named: Collection[str]) -> Settings:
         """The start that a command means, which has `named` some settings and left the rest to its preset.
 
         Those that the study's first command named are not filled in, so a command that leaves one out is refused.
         """
-        named = {*named, *self.fields.get("named", ()), "preset", "steps", "init", "env_kwargs.maze"}
+        named = {*named, *self.fields.get("named", ()), "preset", "init", "env_kwargs.maze"}
+        named |= {"steps"} if self.kind == "study" else set()  # a study stores a trial's budget, and not the start's
         stored = {name: value for name, value in self.settings.items() if name in METADATA and name not in named}
         stored = {name: math.nan if value is None else value for name, value in stored.items()}
         given = {key: value for key, value in today.env_kwargs.items() if f"env_kwargs.{key}" in named}

@@ -1,7 +1,5 @@
 """A finished study in words and tables: the report, best.toml, the CSV and TensorBoard's hparams."""
 
-import csv
-import io
 from pathlib import Path
 from statistics import fmean
 
@@ -13,6 +11,7 @@ from dqnlab.evaluation import intervals
 from dqnlab.storage.tensorboard import EventLog, log_name
 from dqnlab_tune.finals import Verdict
 from dqnlab_tune.plan import Plan
+from dqnlab_tune.results import Rows
 from dqnlab_tune.space import as_choice
 
 LABELS = {"steps": "steps to solve", "area": "mean greedy score over the run", "return": "final return"}
@@ -55,18 +54,14 @@ def summary(plan: Plan, trials: list[FrozenTrial], verdict: Verdict) -> str:
     return "\n\n".join([counts, table(["", *(one.name for one in finalists)], rows), conclusion])
 
 
-def to_csv(plan: Plan, trials: list[FrozenTrial]) -> str:
-    notes = ("solved", "diverged", "steps", "error")
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(["trial", "state", "value", "seconds", *plan.space, *notes])
-    for trial in trials:
-        seconds = round(trial.duration.total_seconds(), 2) if trial.duration else None
-        cells = [*map(trial.params.get, plan.space), *map(trial.user_attrs.get, notes)]
-        # A spreadsheet would run text that begins like a formula.
-        safe = [f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in cells]
-        writer.writerow([trial.number, trial.state.name, trial.value, seconds, *safe])
-    return text.getvalue()
+def rows(plan: Plan, trials: list[FrozenTrial]) -> Rows:
+    return [
+        {"trial": trial.number, "state": trial.state.name, "value": trial.value}
+        | {"seconds": round(trial.duration.total_seconds(), 2) if trial.duration else None}
+        | {name: trial.params.get(name) for name in plan.space}
+        | {name: trial.user_attrs.get(name) for name in ("solved", "diverged", "steps", "error")}
+        for trial in trials
+    ]
 
 
 def write_hparams(plan: Plan, trials: list[FrozenTrial], folder: Path) -> None:

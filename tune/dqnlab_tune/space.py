@@ -47,14 +47,15 @@ def built_in(start: Settings, wide: bool) -> Space:
     return space
 
 
-def from_file(path: PathLike) -> Space:
-    entries = read_toml(path)
+def read(source: PathLike | Mapping[str, Any]) -> Space:
+    """From a TOML file, or from what one would hold."""
+    entries = source if isinstance(source, Mapping) else read_toml(source)
     try:
         if not entries:
             raise InputError("it names no setting")
         return {name.replace("-", "_"): _entry(name.replace("-", "_"), entry) for name, entry in entries.items()}
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{'space' if isinstance(source, Mapping) else source}: {error}") from None
 
 
 def _entry(name: str, entry: Any) -> dict[str, Any]:
@@ -63,7 +64,7 @@ def _entry(name: str, entry: Any) -> dict[str, Any]:
     if not METADATA[name].tunable:
         raise InputError(f"{name} cannot be tuned: it defines the task or its measure")
     choices = entry.get("choices") if isinstance(entry, dict) and len(entry) == 1 else entry
-    if isinstance(choices, list) and choices:
+    if isinstance(choices, list | tuple) and choices:
         return {"choices": list(dict.fromkeys(as_choice(coerce(name, choice)) for choice in choices))}
     if not isinstance(entry, dict) or FIELDS[name].type not in (int, float):
         raise InputError(f"{name} needs a list of choices, or for a number {{ low = ..., high = ..., log = true }}")

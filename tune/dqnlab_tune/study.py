@@ -1,36 +1,30 @@
 """A whole study: trials, finalists, the winner's zip and the report."""
 
-import shlex
-from argparse import Namespace
 from functools import partial
 from pathlib import Path
 
 from optuna.trial import FrozenTrial
 
 from dqnlab.common.control import Control
-from dqnlab.common.text import file_name
-from dqnlab.config.settings import Settings
 from dqnlab.parallel.pool import Pool
-from dqnlab.storage.owned import make_folder
-from dqnlab.storage.run_folder import TENSORBOARD
-from dqnlab.tasks.registry import env_id, short_name
+from dqnlab.storage.run_folder import TENSORBOARD, RunFolder
+from dqnlab.viz.tables import to_csv
 from dqnlab_tune import best_run, finals, pictures, report, trials
-from dqnlab_tune.database import Database
-from dqnlab_tune.folder import BEST_CONFIG, BEST_ZIP, DATABASE, DATABASE_FILES, PICTURES, REPORT, TRIALS, StudyFolder
+from dqnlab_tune.folder import BEST_CONFIG, BEST_RUN, BEST_ZIP, OUTPUTS, PICTURES, REPORT, TRIALS
 from dqnlab_tune.plan import Plan, make_plan
+from dqnlab_tune.requests import Request, StudyOptions
+from dqnlab_tune.results import StudyResult
+from dqnlab_tune.sharing import Home
+from dqnlab_tune.space import starting_values
 from dqnlab_tune.trials import Search
 
 
-def tune(start: Settings, options: Namespace, pool: Pool) -> str:
-    """Run or go on with the study that the command's `options` describe. Returns the closing text."""
-    title = short_name(start.env) + ("" if start.preset == "default" else f"-{start.preset}")
-    folder = StudyFolder(options.out or Path("studies", file_name(options.study or title)))
-    database = Database(options.storage or folder.path / DATABASE)
-    # In a file of its own a study needs no name, so another task is refused and not added beside it.
-    name = options.study or title if options.storage else "dqnlab"
-    with database.explained():
-        search = _begin(start, options, folder, database, name)
-        plan, (study, _) = search.plan, trials.join(search)
+def run_study(request: Request, options: StudyOptions, pool: Pool) -> StudyResult:
+    home = Home(request, "study")
+    with home.shared.database.explained():
+        folder, plan = home.folder, _begin(request, options, home)
+        search = Search(home.shared, plan, options.trials, options.pruning)
+        study, _ = trials.join(search)
         # The start is a finalist whatever happens, so its runs fill the time while the last trials end.
         searches = [partial(trials.work, search, waits=False)] * pool.size
         pool.run([*searches, *finals.missing_runs(search, study, [None], options.final_seeds)])
@@ -44,33 +38,25 @@ def tune(start: Settings, options: Namespace, pool: Pool) -> str:
             text = f"{report.summary(plan, stored, verdict)}\n\n{BEST_ZIP}: {best.evaluation}."
             shown = "\n".join(f"![{Path(picture).stem}]({picture})" for picture in PICTURES)
             best_run.copy_outputs(plan, best, folder)
-            for file, content in (files | {REPORT: f"# Study of {title}\n\n{text}\n\n{shown}\n".encode()}).items():
+            files[REPORT] = f"# Study of {request.title}\n\n{text}\n\n{shown}\n".encode()
+            for file, content in files.items():
                 folder.write(file, content)
-    command = (
-        f"dqnlab train {shlex.quote(short_name(start.env))} --config {shlex.quote(str(folder.path / BEST_CONFIG))}"
-    )
-    return f"{text}\nFiles: {folder.path}\nNext:  {command} --seeds 5"
+    winner = {name: getattr(plan.settings(verdict.finalists[0].params), name) for name in plan.space}
+    drawn, config = [folder.path / picture for picture in PICTURES], folder.path / BEST_CONFIG
+    return StudyResult(folder.path, text, drawn, winner, verdict.is_better, config, report.rows(plan, stored))
 
 
-def _begin(start: Settings, options: Namespace, folder: StudyFolder, database: Database, name: str) -> Search:
-    """Create the study or match the stored one, having refused whatever could not be finished."""
-    own_files = () if options.storage else DATABASE_FILES
-    folder.check(own_files)
-    record, steps = trials.read_record(database, name), None
-    if record and record.fields["task"]["id"] == env_id(start.env) and record.settings["preset"] == start.preset:
-        start, steps = record.start(start, options.named), record.trial_steps(options.named)
-    plan = make_plan(start, options.named, options.space, options.wide, options.objective, steps)
-    folder.check_for(plan, record)
-    make_folder(folder.path)
-    with folder.locked(wait=True):
-        for file in own_files:
-            folder.reserve(file)
-        search = Search(database, name, plan, options.trials, options.prune)
-        folder.owner = trials.create(search).key
-        folder.save_manifest()
-    return search
+def _begin(request: Request, options: StudyOptions, home: Home) -> Plan:
+    start = home.read_start()
+    steps = home.record.trial_steps(request.named) if home.record else None
+    plan = make_plan(start, request.named, options.space, options.wide, options.objective, steps)
+    home.check([*OUTPUTS, *plan.inputs.files])
+    if home.is_new:
+        RunFolder(home.folder.path / BEST_RUN).check_unused(plan.inputs.names)
+    home.begin(plan.identity, "minimize" if plan.minimizes else "maximize", starting_values(plan.space, plan.start))
+    return plan
 
 
 def _describe(plan: Plan, stored: list[FrozenTrial], logs: Path, _: Control) -> dict[str, bytes]:
     report.write_hparams(plan, stored, logs)
-    return {TRIALS: report.to_csv(plan, stored).encode()} | pictures.draw_study(plan, stored)
+    return {TRIALS: to_csv(report.rows(plan, stored))} | pictures.draw_study(plan, stored)

@@ -1,0 +1,1 @@
+"""Sweeps: each combination of some values, on the same seeds."""
