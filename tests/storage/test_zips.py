@@ -55,7 +55,8 @@ def test_plain_sb3_loads_our_zips_and_acts_the_same(python, maze_run, lander_run
 
 @pytest.mark.parametrize("name", archive.SHIPPED)
 def test_shipped_models_score_what_their_cards_say(name):
-    scored = dqnlab.evaluate(name, {"lander": 1000, "maze": 1, "navigator": 1000}[name])
+    options = {"maze_kind": "corridor"} if name == "navigator" else {}
+    scored = dqnlab.evaluate(name, {"lander": 1000, "maze": 1, "navigator": 1000}[name], **options)
     card = archive.locate(name).with_suffix(".md").read_text(encoding="utf-8")
     stated = float(card.split("mean return ")[1].split()[0].rstrip(","))
     assert scored.mean == pytest.approx(stated, abs=1) and scored.success_rate >= 0.99
