@@ -10,7 +10,7 @@ import dqnlab
 from dqnlab.tasks.resolving import resolve
 from support import FIXTURES, QUICK, contents
 
-TINY = "--steps", 200, "--net-arch", 4, "--eval-every", 100, "--quiet", "--eval-episodes", 10, "--buffer-size", 50
+TINY = "--steps", 200, "--eval-every", 100, "--quiet", "--eval-episodes", 10, "--buffer-size", 50
 
 
 def test_a_users_file_under_any_name_that_a_run_writes_is_kept(cli, monkeypatch):

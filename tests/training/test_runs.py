@@ -8,7 +8,7 @@ import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 import dqnlab
-from support import QUICK, QUICK_FLAGS, Counter, final_tensors, trained
+from support import FIXTURES, QUICK, QUICK_FLAGS, Counter, final_tensors, trained
 
 U_TURN = "#######\n#S#G..#\n#.###.#\n#.....#\n#######\n"
 
@@ -61,7 +61,7 @@ def test_the_maze_gets_a_network_where_a_table_cannot_serve(settings):
 
 def test_an_earlier_maze_zip_still_runs_and_can_be_trained_on():
     zipped = FIXTURES / "maze-study-2/best-run/model.zip"
-    result = dqnlab.train("maze", init=zipped, env_kwargs={"observation": "fourier"}, steps=8, **QUICK)
+    result = dqnlab.train("maze", init=zipped, steps=8, **QUICK)
     assert result.evaluation == dqnlab.evaluate(zipped, 10)
 
 

@@ -18,6 +18,7 @@ from dqnlab.common.files import PathLike, write_bytes
 from dqnlab.common.seeds import FIRST_TEST_SEED
 from dqnlab.common.text import file_name
 from dqnlab.config.checks import to_number
+from dqnlab.config.files import note_removed_settings
 from dqnlab.config.settings import Settings
 from dqnlab.evaluation import models
 from dqnlab.evaluation.scores import Evaluation
@@ -59,7 +60,7 @@ def train(  # type: ignore[misc]
     **settings: Any,
 ) -> Result | list[Result]:
     """Train in a new run folder, or with `seeds`, so many runs across the cores. Any setting is a keyword."""
-    resolved = resolve(settings | ({"env": env} if env != "" else {}), config)
+    resolved = _resolve(settings | ({"env": env} if env != "" else {}), config)
     if seeds is not None:
         _check_no_callback(callback)
         return _finish_group(groups.prepare(resolved, to_number("seeds", seeds, int, 1, 10**4), out), {}, quiet)
@@ -89,6 +90,16 @@ def resume(
         return _finish_group(Path(folder), changes, quiet)
     with foreground(quiet) as control:
         return resume_run(Path(folder), control, changes, callback=callback)
+
+
+def _resolve(given: dict[str, Any], config: PathLike | None) -> Settings:
+    settings = resolve(given, config)
+    if config:
+        note_removed_settings(config)
+    if settings.init and isinstance(recorded := Archive(settings.init).ours.get("env_kwargs"), dict):
+        # The zip must see what it was trained on, which today's preset may have changed.
+        return resolve(given, config, {key: recorded[key] for key in settings.env_kwargs if key in recorded})
+    return settings
 
 
 def _check_no_callback(callback: Any) -> None:

@@ -3,7 +3,6 @@
 import sys
 import tomllib
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,8 +34,7 @@ def read_settings(path: PathLike) -> SettingsFile:
     values = read_toml(path)
     is_stored = "format" in values
     check_format(version := values.pop("format", RUN_FORMAT), RUN_FORMAT, path)
-    if version < 3 and (used := [name for name in REMOVED if values.pop(name, 0)]):
-        _say_once(f"{path} has {' and '.join(used)}, which dqnlab no longer has; any further training goes without.")
+    values = {name: value for name, value in values.items() if version >= 3 or name not in REMOVED}
     try:
         values = added_since(version) | coerce_all(values)
     except InputError as error:
@@ -47,9 +45,10 @@ def read_settings(path: PathLike) -> SettingsFile:
     return SettingsFile(values, is_stored)
 
 
-@cache
-def _say_once(notice: str) -> None:
-    print(notice, file=sys.stderr)
+def note_removed_settings(path: PathLike) -> None:
+    stored = read_toml(path)
+    if used := [name for name in REMOVED if stored.get(name)]:
+        print(f"{path} has {' and '.join(used)}, which dqnlab no longer has; training goes without.", file=sys.stderr)
 
 
 def to_toml(values: Mapping[str, Any], earlier: str = "") -> str:

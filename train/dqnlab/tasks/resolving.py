@@ -33,14 +33,21 @@ def with_callables_as_text(given: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
-def resolve(given: Mapping[str, Any], config: PathLike | None = None) -> Settings:
+def resolve(
+    given: Mapping[str, Any], config: PathLike | None = None, usual_kwargs: Mapping[str, Any] | None = None
+) -> Settings:
+    """`usual_kwargs` take the place of the preset's arguments for the environment."""
     (filed, is_stored), flags = (
         read_settings(config) if config else ({}, False),
         coerce_all(with_callables_as_text(given)),
     )
     if "env" in filed and env_id(filed["env"]) != env_id(flags.get("env", filed["env"])):
         raise InputError(f"{config} is for {short_name(filed['env'])}, not {short_name(flags['env'])}")
-    chosen = filed | flags | {"env_kwargs": filed.get("env_kwargs", {}) | flags.get("env_kwargs", {})}
+    chosen = (
+        filed
+        | flags
+        | {"env_kwargs": {**(usual_kwargs or {}), **filed.get("env_kwargs", {}), **flags.get("env_kwargs", {})}}
+    )
     if not chosen.get("env"):
         raise InputError("name an environment: maze, lander or a Gymnasium id")
     base = _preset(chosen)

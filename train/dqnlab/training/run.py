@@ -10,6 +10,7 @@ from dqnlab.common.control import Control, Interrupted, Progress
 from dqnlab.common.errors import InputError
 from dqnlab.common.files import PathLike
 from dqnlab.common.seeds import FIRST_TEST_SEED
+from dqnlab.config.files import note_removed_settings
 from dqnlab.config.settings import DQN_OPTIONS, METADATA, RESUMABLE, Settings, changed
 from dqnlab.storage import checkpoint
 from dqnlab.storage.migrations import upgraded
@@ -108,6 +109,7 @@ def resume(path: PathLike, changes: dict[str, Any], control: Control, owner: str
         if earlier and folder.has(MODEL):  # more training may end with a worse policy
             folder.write(f"model-{earlier.env_steps}.zip", (folder.path / MODEL).read_bytes())
         folder.remove(RESULT)
+        note_removed_settings(folder.path / CONFIG)
         folder.write_config(inputs.settings)
         return run.finish(callback)
 
