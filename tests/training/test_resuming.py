@@ -141,7 +141,7 @@ def test_a_gpu_checkpoint_resumes_on_a_cpu(python):
 @pytest.mark.parametrize("stop_at", ["learning", "evaluating", "scoring"])
 def test_a_stop_is_heard_within_a_step_and_changes_nothing(monkeypatch, stop_at):
     """Each step takes a second by the run's clock."""
-    settings = {"env": "Match-v0", "steps": 200, "learning_starts": 50, "eval_every": 100} | QUICK
+    settings = {"env": "Match-v0", "steps": 200, "learning_starts": 50, "eval_every": 100, "train_freq": 1} | QUICK
     whole, steps, reports = dqnlab.train(out="whole", **settings), [], []
     settings.pop("quiet")
 

@@ -39,10 +39,15 @@ ZOO: Preset = NO_AIDS | {
 }
 
 GENERIC: Preset = {
+    "normalize": True,
+    "paced": True,
+    "scale_inputs": False,
     "loss": "mse",
     "double_q": False,
     "advantage": 0.3,
-    "hold_random": 10,
-    "reward_scale": 0.1,
-    "mask_actions": True,
+    "illegal_penalty": 0.1,
+    "train_freq": 2,
+    "tau": 0.2,
+    "hold_random": 50,
+    "average_steps": 3000,
 }

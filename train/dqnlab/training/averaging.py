@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from dqnlab.agent.networks import get_weights
 from dqnlab.config.settings import AidSettings
 from dqnlab.training.learner import Learner
 
@@ -16,7 +15,7 @@ class WeightAverage:
 
     def __init__(self, settings: AidSettings, learner: Learner, chunk_steps: int) -> None:
         self._steps, self._learner, self._chunk_steps = settings.average_steps, learner, chunk_steps
-        self._weights, self._updated_at = get_weights(learner.q_net), 0
+        self._weights, self._updated_at = learner.weights(), 0
 
     def update(self) -> None:
         """Call it at the end of each chunk of steps."""
@@ -31,7 +30,7 @@ class WeightAverage:
     def blended(self) -> np.ndarray:
         """The average, moved towards the learner's weights as they are now."""
         learner = self._learner
-        weights = get_weights(learner.q_net)
+        weights = learner.weights()
         learner.diverged |= not np.isfinite(weights).all()
         if learner.diverged:
             return self._weights

@@ -12,15 +12,19 @@ from stable_baselines3.common.logger import Logger
 
 from dqnlab.agent.building import policy_name
 from dqnlab.agent.dqn import DQN
-from dqnlab.agent.networks import NetworkSpec
+from dqnlab.agent.networks import NetworkSpec, get_weights
 from dqnlab.backends.encoding import for_each
+from dqnlab.backends.normalized import NormalizedBackend
 from dqnlab.common.control import POLL_SECONDS
 from dqnlab.common.errors import InputError
 from dqnlab.config.settings import DQN_OPTIONS, LearnerSettings, NetworkSettings
 from dqnlab.tasks.profile import Symmetry
 from dqnlab.training import schedules
 from dqnlab.training.environments import TrainingEnvs
+from dqnlab.training.experience import RewardStatistics
 from dqnlab.training.memory import check_memory
+from dqnlab.training.normalization import Normalizer
+from dqnlab.training.pacing import pace
 from dqnlab.training.sb3_callbacks import UserCallbacks
 
 
@@ -35,6 +39,8 @@ def dqn_options(settings: LearnerSettings) -> dict[str, Any]:
 
 
 class Learner(DQN):
+    normalizer: Normalizer | None = None
+
     def __init__(self, settings: LearnerSettings, envs: TrainingEnvs, mirror: Symmetry | None) -> None:
         env, network, weights = envs.vec_env, network_of(settings), settings.random_weights
         actions = int(env.action_space.n)  # type: ignore[attr-defined]
@@ -66,7 +72,11 @@ class Learner(DQN):
         self.diverged = False
         self._settings, rate, decay = settings, settings.learning_rate, settings.learning_rate_decay
         self.lr_schedule = lambda remaining: rate * (decay + (1 - decay) * remaining)
-        self.exploration_schedule = lambda _: schedules.epsilon(settings, self.num_timesteps, self._episode_num)
+        self.normalizer = Normalizer(self.policy) if settings.normalize else None
+        self._rewards, self._reviewed_at, self._least_epsilon = RewardStatistics(settings.envs), 0, 0.0
+        self.exploration_schedule = lambda _: max(
+            schedules.epsilon(settings, self.num_timesteps, self._episode_num), self._least_epsilon
+        )
         self.exploration_rate = self.exploration_schedule(1)
         self.set_logger(Logger(None, []))
         self.callbacks: UserCallbacks | None = None
@@ -75,6 +85,17 @@ class Learner(DQN):
     @property
     def was_stopped(self) -> bool:
         return self.callbacks is not None and self.callbacks.has_stopped
+
+    @property
+    def engine(self) -> Any:
+        engine: Any = super().engine
+        if self.normalizer and not isinstance(engine, NormalizedBackend):
+            engine = self._backend = NormalizedBackend(engine, self.normalizer.units)
+        return engine
+
+    def weights(self) -> np.ndarray:
+        """Flat weights for the observations that the training environments give."""
+        return self.normalizer.raw_weights() if self.normalizer else get_weights(self.q_net)
 
     def reset_envs(self) -> None:
         self._last_obs = None
@@ -85,6 +106,20 @@ class Learner(DQN):
         settings = self._settings
         if settings.growing_batch:
             self.batch_size = min(settings.batch_size, max(steps, settings.learning_starts, 1))
+        if (settings.normalize or settings.paced) and self._reviewed_at < steps:
+            self._review(steps)
+        if settings.paced:
+            self._least_epsilon, self.gamma, self.n_steps, self.hold_random = pace(settings, steps, self._rewards)
+
+    def _review(self, steps: int) -> None:
+        """Take account of the steps since the last review."""
+        buffer: Any = self.replay_buffer
+        rounds = min((steps - self._reviewed_at) // self.n_envs, buffer.size())
+        self._reviewed_at, positions = steps, np.arange(buffer.pos - rounds, buffer.pos)
+        self._rewards.add(buffer, positions, self._settings.gamma)
+        if self.normalizer and rounds:
+            self.normalizer.fit_inputs(buffer, positions, self._n_updates > 0)
+            self.normalizer.fit_rewards(self._rewards.largest_return, self._n_updates > 0)
 
     def learn_until(self, steps: int) -> None:
         """Act and update in whole rounds. In a slow environment it returns sooner, so that the run stays responsive."""
@@ -106,11 +141,17 @@ class Learner(DQN):
         return all(map(_equals, observations, rows))
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"diverged": self.diverged}
+        own = {"diverged": self.diverged, "rewards": self._rewards.state_dict(), "reviewed_at": self._reviewed_at}
+        return super().state_dict() | own | {"normalizer": self.normalizer and self.normalizer.state_dict()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
         self.diverged = state["diverged"]
+        if self._settings.normalize or self._settings.paced:
+            self._rewards.load_state_dict(state["rewards"])
+            self._reviewed_at = state["reviewed_at"]
+        if self.normalizer:
+            self.normalizer.load_state_dict(state["normalizer"])
 
 
 def _equals(observation: Any, stored: Any) -> bool:

@@ -57,6 +57,8 @@ class Trainer:
         if initial:
             for network in (learner.q_net, learner.q_net_target):
                 set_weights(network, self._network.imported(initial.q_net, self.envs.scaling))
+            if learner.normalizer:
+                learner.normalizer.keep_network()
         learner.reset_envs()
         self._chunk = math.ceil(min(_CHUNK_STEPS, settings.eval_every) / learner.round_steps) * learner.round_steps
         self.average = WeightAverage(settings, learner, self._chunk)

@@ -1,0 +1,14 @@
+"""Shifting and scaling a batch's observations, in place."""
+
+import numpy as np
+
+from dqnlab_envs.jit import kernel
+
+
+@kernel
+def standardize(rows: np.ndarray, next_rows: np.ndarray, size: int, centre: np.ndarray, gain: np.ndarray) -> None:
+    for batch in (rows, next_rows):
+        for sample in range(size):
+            row = batch[sample]
+            for i in range(len(gain)):
+                row[i] = (row[i] - centre[i]) * gain[i]

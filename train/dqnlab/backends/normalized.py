@@ -1,0 +1,55 @@
+"""A back end that sees observations and rewards in other units than the replay buffer holds them in."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.preprocessing import get_flattened_obs_dim
+
+from dqnlab.backends.base import Backend, LossRule, Sample
+from dqnlab.backends.encoding import is_categorical
+from dqnlab.backends.kernels.standardizing import standardize
+from dqnlab_envs.jit import entry
+
+
+class Units:
+    """The network sees (input − `centre`) × `gain`, and rewards × `reward_gain`. One-hot inputs stay as they are."""
+
+    def __init__(self, space: spaces.Space) -> None:
+        self.columns: dict[str | None, slice] = {}  # of the first layer, for each part that is numbers
+        inputs = 0
+        for key, part in space.items() if isinstance(space, spaces.Dict) else [(None, space)]:
+            first, inputs = inputs, inputs + int(get_flattened_obs_dim(part))
+            if not is_categorical(part):
+                self.columns[key] = slice(first, inputs)
+        self.centre, self.gain = np.zeros(inputs, np.float32), np.ones(inputs, np.float32)
+        self.reward_gain = 1.0
+
+    def convert(self, observations: Any, key: str | None = None) -> Any:
+        """A batch of raw observations, as the network sees them."""
+        if isinstance(observations, dict):
+            return {key: self.convert(part, key) for key, part in observations.items()}
+        if (columns := self.columns.get(key)) is None:
+            return observations
+        rows = observations.reshape(len(observations), -1).astype(np.float32, copy=False)
+        return ((rows - self.centre[columns]) * self.gain[columns]).reshape(observations.shape)
+
+
+class NormalizedBackend:
+    def __init__(self, backend: Backend, units: Units) -> None:
+        self._backend, self._units = backend, units
+        self.name, self.is_current, self.blend_target = backend.name, backend.is_current, backend.blend_target
+        rows = np.zeros((1, 1), np.float32)
+        self._standardize = entry(standardize, rows, rows, 0, units.centre, units.gain)
+
+    def fill_greedy(self, observations: Any, actions: np.ndarray, illegal: np.ndarray | None = None) -> None:
+        self._backend.fill_greedy(self._units.convert(observations), actions, illegal)
+
+    def update(self, sample: Sample, rule: LossRule) -> Any:
+        units, batch = self._units, sample.batch
+        np.multiply(batch.rewards, units.reward_gain, batch.rewards)
+        if sample.raw:
+            sample = sample._replace(raw=(units.convert(sample.raw[0]), units.convert(sample.raw[1])))
+        elif units.columns:
+            self._standardize(batch.observations, batch.next_observations, len(batch.actions), units.centre, units.gain)
+        return self._backend.update(sample, rule)
