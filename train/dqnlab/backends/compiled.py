@@ -1,7 +1,7 @@
 """The compiled back end: SB3's parameters, gradients and Adam state become views of the kernels' arrays."""
 
 import time
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numba
@@ -15,7 +15,7 @@ from dqnlab.backends.adam import moments
 from dqnlab.backends.base import LossRule, Sample
 from dqnlab.backends.coverage import activation_of, is_compilable
 from dqnlab.backends.encoding import encode, is_categorical, one_hot_offsets, row_width
-from dqnlab.backends.kernels import network, update
+from dqnlab.backends.kernels import indirect, network, update
 from dqnlab.backends.kernels.batch import Batch, aligned_zeros, empty_batch, padded
 from dqnlab.backends.kernels.network import GRADIENT, MEAN, ONLINE, TARGET, VARIANCE, Network
 from dqnlab.backends.kernels.simd import SQUARE
@@ -126,20 +126,27 @@ class CompiledBackend:
         if batch is not self._batch:
             self._prepare(batch)
         if self._work.shards == 1:
-            return self._update(self.net, self._work, self._columns, self._normalized, batch, numbers)
-        work, began = self._work if self._tuner.threaded else self._work._replace(shards=1), time.perf_counter()
-        numba.set_num_threads(work.shards)
-        loss = self._update(self.net, work, self._columns, self._normalized, batch, numbers)
+            return self._update(self.net, *self._alone, batch, numbers, update.WHOLE, 0)
+        began = time.perf_counter()
+        if self._tuner.threaded:
+            numba.set_num_threads(self._work.shards)
+            loss = self._update_in_threads(self.net, self._work, *self._alone[1:], batch, numbers)
+        else:
+            loss = self._update(self.net, *self._alone, batch, numbers, update.WHOLE, 0)
         self._tuner.record(time.perf_counter() - began)
         return loss
 
     def _prepare(self, batch: Batch) -> None:
         most = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS, len(batch.actions) // _LEAST_SHARD)
         threads = max(1, most) if self.products * len(batch.observations) >= _WORTH_THREADS else 1
-        self._batch, self._tuner = batch, ThreadTuner()
-        self._work, self._columns, self._normalized = room = update.workspace(self.net, batch, threads)
-        step = update.update_in_threads if threads > 1 else update.update
-        self._update = entry(step, self.net, *room, batch, (True, True, *[0.0] * 7))
+        self._work, *others = update.workspace(self.net, batch, threads)
+        self._alone = self._work._replace(shards=1), *others
+        example = self.net, *self._alone, batch, (True, True, *[0.0] * 7)
+        self._update = entry(update.update, *example, 0, 0)
+        if threads > 1:
+            address, self._tuner = indirect.address_of(update.update, *example, 0, 0), ThreadTuner()
+            self._update_in_threads = partial(entry(update.update_in_threads, address, *example), address)
+        self._batch = batch
 
     @cached_property
     def products(self) -> int:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import prange
 
-from dqnlab.backends.kernels import heads, layer_norm, one_hot
+from dqnlab.backends.kernels import heads, indirect, layer_norm, one_hot
 from dqnlab.backends.kernels.batch import Batch, aligned_zeros, padded
 from dqnlab.backends.kernels.network import (
     BIASES,
@@ -31,6 +31,7 @@ from dqnlab.backends.kernels.simd import DEPTH, LANES, SQUARE, WIDTH
 from dqnlab_envs.jit import inner, kernel
 
 NEXT_BEST, NEXT_VALUE, GAP, LOSS, SQUARES, ONES, STATISTIC_ROWS = range(7)
+CHECK, PROPAGATE, GRADIENTS, MEASURE, DESCEND, FINISH, WHOLE = range(7)
 PIECES = 8  # of the gradient's norm; fixed, so that threads change no result
 
 Columns = one_hot.Columns | None
@@ -277,31 +278,54 @@ def _descend(net: Network, work: Workspace, rule: Rule, shard: int) -> None:
         weights[i] -= rate * mean / (np.sqrt(variance) * unbias + eps)
 
 
-def _update(
-    net: Network, work: Workspace, columns: Columns, normalized: Normalized, batch: Batch, numbers: tuple
+@kernel
+def update(
+    net: Network,
+    work: Workspace,
+    columns: Columns,
+    normalized: Normalized,
+    batch: Batch,
+    numbers: tuple,
+    phase: int,
+    shard: int,
 ) -> float:
-    """One gradient step; `numbers` are a Rule's fields. Returns the loss."""
-    rule = Rule(*numbers)
-    one_hot.check_indices(net.one_hot, batch.observations, len(batch.actions))
-    one_hot.check_indices(net.one_hot, batch.next_observations, len(batch.actions))
-    for shard in prange(work.shards):
-        _propagate(net, work, columns, normalized, batch, rule, np.int64(shard))
-    for shard in prange(work.shards):
-        _gradients(net, work, columns, batch, np.int64(shard))
-    for piece in prange(PIECES):
-        _measure(net, work, np.int64(piece))
-    for shard in prange(work.shards):
-        _descend(net, work, rule, np.int64(shard))
-    for i in range(len(net.adam_steps)):
-        net.adam_steps[i] += 1
-    loss = 0.0
-    for sample in range(len(batch.actions)):
-        loss += work.statistics[LOSS, sample]
+    """One phase of a gradient step on one shard, or the WHOLE of it on the only one. `numbers` are a Rule's fields.
+
+    The last phase returns the loss.
+    """
+    rule, whole, loss = Rule(*numbers), phase == WHOLE, 0.0
+    if whole or phase == CHECK:
+        one_hot.check_indices(net.one_hot, batch.observations, len(batch.actions))
+        one_hot.check_indices(net.one_hot, batch.next_observations, len(batch.actions))
+    if whole or phase == PROPAGATE:
+        _propagate(net, work, columns, normalized, batch, rule, shard)
+    if whole or phase == GRADIENTS:
+        _gradients(net, work, columns, batch, shard)
+    if whole or phase == MEASURE:
+        first, count = _span(np.int64(PIECES), np.int64(1), shard, work.shards)
+        for piece in range(first, first + count):
+            _measure(net, work, piece)
+    if whole or phase == DESCEND:
+        _descend(net, work, rule, shard)
+    if whole or phase == FINISH:
+        for i in range(len(net.adam_steps)):
+            net.adam_steps[i] += 1
+        for sample in range(len(batch.actions)):
+            loss += work.statistics[LOSS, sample]
     return loss
 
 
-update = kernel(_update)
-update_in_threads = kernel(_update, variant="threads", parallel={"fusion": False}, _nrt=True)
+@kernel(parallel={"fusion": False}, _nrt=True)
+def update_in_threads(
+    address: int, net: Network, work: Workspace, columns: Columns, normalized: Normalized, batch: Batch, numbers: tuple
+) -> float:
+    """A gradient step, given the address of `update` for these arguments."""
+    first = np.int64(0)
+    indirect.call(address, (net, work, columns, normalized, batch, numbers, np.int64(CHECK), first))
+    for phase in range(PROPAGATE, FINISH):
+        for shard in prange(work.shards):
+            indirect.call(address, (net, work, columns, normalized, batch, numbers, phase, np.int64(shard)))
+    return indirect.call(address, (net, work, columns, normalized, batch, numbers, np.int64(FINISH), first))
 
 
 @kernel
