@@ -1,7 +1,6 @@
 """Networks that SB3 lacks, in zips that it loads."""
 
 import json
-import zipfile
 
 import gymnasium as gym
 import numpy as np
@@ -12,7 +11,6 @@ import torch
 import dqnlab
 from dqnlab.agent.building import untrained
 from dqnlab.agent.networks import InputScaling, NetworkSpec, get_weights
-from dqnlab.agent.saving import plain_activation
 
 OBSERVATIONS = torch.linspace(-2, 2, 40).view(10, 4).sin()
 LAYERS = [
@@ -33,12 +31,10 @@ def test_sb3_gets_the_values_and_dqnlab_the_whole_state(layers):
     model.save("model")
     stock = stable_baselines3.DQN.load("model", gym.make("CartPole-v1"), device="cpu")
     torch.testing.assert_close(stock.q_net(OBSERVATIONS), model.q_net(OBSERVATIONS))
-    loaded = dqnlab.DQN.load("model", device="cpu")
-    for part in (lambda m: m.policy.state_dict(), lambda m: m.policy.optimizer.state_dict()["state"]):
-        torch.testing.assert_close(part(loaded), part(model), atol=0, rtol=0)
-    assert plain_activation(
-        json.loads(zipfile.ZipFile("model.zip").read("data"))["policy_kwargs"].get("activation_fn", "")
-    ) == (str(torch.nn.ReLU) if "layer_norm" in layers else "")
+    for loaded in (load("model.zip", device="cpu") for load in (dqnlab.DQN.load, dqnlab.load)):
+        assert torch.equal(loaded.q_net(OBSERVATIONS), model.q_net(OBSERVATIONS))
+        for part in (lambda m: m.policy.state_dict(), lambda m: m.policy.optimizer.state_dict()["state"]):
+            torch.testing.assert_close(part(loaded), part(model), atol=0, rtol=0)
 
     stock.learn(120).save("model")
     loaded = dqnlab.DQN.load("model", gym.make("CartPole-v1"), device="cpu", backend="torch")

@@ -114,3 +114,10 @@ def test_the_penalty_makes_the_unmasked_choice_legal_and_leaves_legal_values_alo
     model = ring(gamma=0.5, learning_rate=1, target_update_interval=4, illegal_penalty=0.5, **TABLE).learn(300)
     values = model.q_net(torch.arange(4)).detach().numpy()
     assert values == pytest.approx(np.where(legal_in(range(4)), -2, -2.2), abs=1e-3)
+
+
+def test_a_mirrored_sample_has_a_mirrored_mask():
+    env = gym.wrappers.TransformObservation(Ring(), lambda state: np.float32([state]), spaces.Box(-3, 3, (1,)))
+    model = ring(env=env, backend="torch", mirror={"signs": [-1], "actions": [1, 2, 3, 0]}).learn(40)
+    batch = model.replay.sample(50, 1, 0.9, 0).batch
+    assert np.array_equal(~batch.next_illegal, legal_in(abs(batch.next_observations[:50, 0]) + (np.arange(50) >= 25)))

@@ -1,5 +1,6 @@
 """Whatever a user hangs on SB3's DQN runs on ours too."""
 
+import copy
 from collections import Counter
 
 import gymnasium as gym
@@ -154,3 +155,18 @@ def test_environments_get_numpy_actions_and_callbacks_get_their_own_infos():
     kept = []
     cartpole(env=Reusing(gym.make("CartPole-v1"))).learn(8, Each(lambda each: kept.extend(each.locals["infos"])))
     assert [info["taken"].total() for info in kept] == list(range(1, 9))
+
+
+def test_a_replaced_target_network_is_the_one_trained_against():
+    model = cartpole().learn(20)
+    model.q_net_target = copy.deepcopy(model.q_net_target)
+    nn.init.constant_(model.q_net_target.q_net[4].bias, 1000)
+    model.train(1, 32)
+    assert model.last_loss > 500
+
+
+def test_an_action_outside_the_space_in_the_buffer_is_refused():
+    model = cartpole().learn(20)
+    model.replay_buffer.actions[:] = -1
+    with pytest.raises(ValueError, match="outside the space"):
+        model.train(1, 4)

@@ -16,7 +16,7 @@ from dqnlab.backends.compiled import CompiledBackend
 from dqnlab.backends.layers import Head, HeadShape, with_layer_norm, without_layer_norm
 
 if TYPE_CHECKING:
-    from dqnlab.agent.dqn import DQN
+    from dqnlab.agent.base import BaseDQN
 
 SAVED_OPTIONS = (
     *("double_q", "loss", "advantage", "priority_exponent", "mirror", "hold_random", "random_weights"),
@@ -24,7 +24,7 @@ SAVED_OPTIONS = (
 )
 
 
-def plain_options(model: "DQN") -> dict[str, Any]:
+def plain_options(model: "BaseDQN") -> dict[str, Any]:
     """Our options as JSON values, which a zip can hold without pickling."""
 
     def plain(value: Any) -> Any:
@@ -37,7 +37,7 @@ def plain_options(model: "DQN") -> dict[str, Any]:
     return {name: plain(getattr(model, name)) for name in SAVED_OPTIONS}
 
 
-def check(model: "DQN") -> None:
+def check(model: "BaseDQN") -> None:
     for name, choices in (("loss", ("huber", "mse")), ("backend", ("auto", "compiled", "torch"))):
         if getattr(model, name) not in choices:
             raise ValueError(f"{name} must be one of {', '.join(choices)}, not {getattr(model, name)!r}")
@@ -52,7 +52,7 @@ def check(model: "DQN") -> None:
 
 
 @contextmanager
-def as_sb3_builds_them(model: "DQN") -> Iterator[None]:
+def as_sb3_builds_them(model: "BaseDQN") -> Iterator[None]:
     """Change the options while SB3 sets the model up, and then put back what the user gave.
 
     SB3 records the buffer that it chose, which would overrule `gamma` and `n_steps` at load.
@@ -88,7 +88,7 @@ def as_sb3_builds_them(model: "DQN") -> Iterator[None]:
         model.policy.optimizer_class = torch.optim.Adam
 
 
-def adapt_network(model: "DQN") -> None:
+def adapt_network(model: "BaseDQN") -> None:
     """Make the network that SB3 built a table, or give it a head."""
     policy, shape = model.policy, HeadShape(int(model.action_space.n), model.dueling, model.quantiles)
     if model.tabular:
@@ -109,7 +109,7 @@ def adapt_network(model: "DQN") -> None:
         policy.optimizer = type(policy.optimizer)(policy.q_net.parameters(), lr=rate, **policy.optimizer_kwargs)  # type: ignore[call-arg]
 
 
-def move_to_fastest_device(model: "DQN") -> None:
+def move_to_fastest_device(model: "BaseDQN") -> None:
     """For device="auto" on a machine with a GPU."""
     size = sum(parameter.numel() for parameter in model.q_net.parameters())
     compiles = CompiledBackend.covers(model.policy)

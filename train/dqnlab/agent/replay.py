@@ -69,7 +69,7 @@ class DelegatedReplay:
         discounts = gamma if drawn.discounts is None else drawn.discounts
         sample.batch.discounts[:] = on_host((1 - drawn.dones) * discounts)[:, 0]
         if not 0 <= sample.batch.actions.min() <= sample.batch.actions.max() < self._actions:
-            raise ValueError("the replay buffer gave an action outside the space; it holds them counted from 0")
+            raise ValueError(sampling.ACTION_OUTSIDE)
         return sample._replace(raw=(for_each(drawn.observations, on_host), for_each(drawn.next_observations, on_host)))
 
     def on_added(self, position: int) -> None:
@@ -104,7 +104,7 @@ class Replay(DelegatedReplay):
         actions, rewards, dones, timeouts = (getattr(buffer, name).reshape(slots) for name in _COLUMNS)
         tree = np.zeros(2 << slots.bit_length() if priority_exponent else 0)
         tree[:1] = 1
-        self.transitions = Transitions(buffer.n_envs, actions, rewards, dones, timeouts, tree, rng)
+        self.transitions = Transitions(buffer.n_envs, self._actions, actions, rewards, dones, timeouts, tree, rng)
         self._exponent, self._admitted = priority_exponent, 0
         # A table generalises nothing, so its agent repeats a useless move until that very transition is drawn.
         self._newest = buffer.n_envs if tabular else 0

@@ -19,7 +19,7 @@ from dqnlab.backends.layers import Head, head_of
 from dqnlab.common.files import replacing
 
 if TYPE_CHECKING:
-    from dqnlab.agent.dqn import DQN
+    from dqnlab.agent.base import BaseDQN
 
 COUNTERS = (
     "num_timesteps",
@@ -31,7 +31,7 @@ COUNTERS = (
 )
 
 
-def save(model: "DQN", path: Any, exclude: Iterable[str] | None, include: Iterable[str] | None) -> None:
+def save(model: "BaseDQN", path: Any, exclude: Iterable[str] | None, include: Iterable[str] | None) -> None:
     plain, exclude = copy.copy(model), list(exclude or ())
     vars(plain).update(plain_options(model))
     if model.observation_space.shape is None:  # stock SB3 refuses n_steps with Dict observations
@@ -54,13 +54,13 @@ def save(model: "DQN", path: Any, exclude: Iterable[str] | None, include: Iterab
         BaseAlgorithm.save(plain, file, exclude, include)  # type: ignore[arg-type]
 
 
-def _head_keys(model: "DQN") -> list[str]:
+def _head_keys(model: "BaseDQN") -> list[str]:
     """The names of the last layers' parameters in the policy's state."""
     last = len(model.q_net.q_net) - 1
     return [f"{network}.q_net.{last}.{name}" for network in ("q_net", "q_net_target") for name in ("weight", "bias")]
 
 
-def _folded(model: "DQN", head: Head) -> dict[str, Any]:
+def _folded(model: "BaseDQN", head: Head) -> dict[str, Any]:
     """Parameters for a plain last layer. The head's own go with the optimiser's, where SB3 overlooks them."""
     weights, optimizer = model.policy.state_dict(), model.policy.optimizer.state_dict()
     own = {key: weights[key] for key in _head_keys(model)}
@@ -71,7 +71,7 @@ def _folded(model: "DQN", head: Head) -> dict[str, Any]:
     return model.get_parameters() | {"policy": weights, "policy.optimizer": optimizer}
 
 
-def unfolded(model: "DQN", weights: Any, optimizer: Any) -> tuple[Any, Any]:
+def unfolded(model: "BaseDQN", weights: Any, optimizer: Any) -> tuple[Any, Any]:
     """The states of a policy and its optimiser as a zip holds them, made to fit this model's head, if it has one."""
     head = head_of(model.q_net)
     if head is None or len(weights.get(_head_keys(model)[0], ())) != head.shape.actions:
@@ -93,18 +93,18 @@ def plain_activation(text: str) -> str:
     return str(getattr(torch.nn, name[1], text)) if name else text
 
 
-def _tensors(model: "DQN") -> list[torch.Tensor]:
+def _tensors(model: "BaseDQN") -> list[torch.Tensor]:
     adam = [moments(model.policy.optimizer, parameter) for parameter in model.q_net.parameters() if not model.tabular]
     return [*model.policy.parameters(), *(state[key] for state in adam for key in sorted(state))]
 
 
-def _stock_replay(model: "DQN") -> Replay:
+def _stock_replay(model: "BaseDQN") -> Replay:
     if not isinstance(replay := model.replay, Replay):
         raise ValueError("a state_dict needs one of SB3's own buffers, without VecNormalize or optimize_memory_usage")
     return replay
 
 
-def state_dict(model: "DQN") -> dict[str, Any]:
+def state_dict(model: "BaseDQN") -> dict[str, Any]:
     return {
         "counters": {name: getattr(model, name) for name in COUNTERS},
         "tensors": [tensor.numpy(force=True) for tensor in _tensors(model)],
@@ -115,7 +115,7 @@ def state_dict(model: "DQN") -> dict[str, Any]:
     }
 
 
-def load_state_dict(model: "DQN", state: Mapping[str, Any]) -> None:
+def load_state_dict(model: "BaseDQN", state: Mapping[str, Any]) -> None:
     if "streams" in state:  # an earlier layout
         rng, holds, replay_rng = state["streams"]
         state = {**state, "explorer": {"rng": rng, "holds": holds}, "replay": state["replay"] | {"rng": replay_rng}}

@@ -8,13 +8,13 @@ from dqnlab.agent.stepping import can_step_directly
 from dqnlab.backends.overrides import has_stock_acting, is_stock
 
 if TYPE_CHECKING:
-    from dqnlab.agent.dqn import DQN
+    from dqnlab.agent.base import BaseDQN
 
 _LOOP = ("collect_rollouts", "train", "_on_step", "_sample_action", "_store_transition")
 
 
 class Shortcuts:
-    def __init__(self, model: "DQN") -> None:
+    def __init__(self, model: "BaseDQN") -> None:
         space = model.action_space
         self.acting = is_stock(model, "predict") and is_stock(space, "sample") and has_stock_acting(model.policy)
         self.direct_env = model.env if can_step_directly(model.env) else None

@@ -52,6 +52,7 @@ def is_compilable(policy: DQNPolicy) -> bool:
         and _is_mlp(online)
         and _is_mlp(target)
         and repr(online.q_net) == repr(target.q_net)
+        and set(map(id, online.parameters())).isdisjoint(map(id, target.parameters()))
         and is_plain_adam(policy.optimizer)
         and list(map(id, policy.optimizer.param_groups[0]["params"])) == list(map(id, online.parameters()))
         and all(parameter.requires_grad for parameter in online.parameters())

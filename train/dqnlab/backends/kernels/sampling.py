@@ -11,11 +11,13 @@ from dqnlab.backends.kernels.batch import Batch
 from dqnlab.backends.kernels.rng import skip, uniform_ahead
 from dqnlab_envs.jit import inner, kernel
 
+ACTION_OUTSIDE = "the replay buffer holds an action outside the space; it counts them from 0"
 _LEAST_ERROR = 1e-3  # so that every transition can still be drawn
 
 
 class Transitions(NamedTuple):
     envs: int
+    action_count: int
     actions: np.ndarray
     rewards: np.ndarray
     dones: np.ndarray
@@ -106,6 +108,11 @@ def draw(
             batch.slots[sample] = (unwritten - 1 - sample) % capacity
     for sample in range(size):  # so short a loop that many cache misses overlap
         batch.actions[sample] = stored.actions[np.uint64(batch.slots[sample])]
+    inside = True
+    for action in batch.actions:
+        inside &= np.uint64(action) < np.uint64(stored.action_count)
+    if not inside:
+        raise ValueError(ACTION_OUTSIDE)
     for sample in range(size):
         slot = np.uint64(batch.slots[sample])
         total, discount = np.float64(stored.rewards[slot]), gamma
