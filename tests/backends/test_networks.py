@@ -6,6 +6,7 @@ import pytest
 import stable_baselines3
 import torch
 from gymnasium import spaces
+from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from torch.nn import functional
@@ -219,3 +220,16 @@ def test_a_table_finds_the_shortest_walk_along_the_cliff():
 def test_what_is_no_table_is_refused(space, options):
     with pytest.raises(ValueError, match="tabular"):
         filled(space, **options)
+
+
+def test_a_table_learns_from_a_custom_buffer():
+    class Custom(ReplayBuffer):
+        pass
+
+    def table(backend):
+        model = filled(spaces.Discrete(11), backend=backend, replay_buffer_class=Custom, learning_rate=0.5, **TABLE)
+        model.train(3, 50)
+        return parameters(model)[0]
+
+    torch.testing.assert_close(values := table("compiled"), table("torch"))
+    assert values.any()

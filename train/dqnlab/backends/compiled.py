@@ -111,7 +111,7 @@ class CompiledBackend:
         """The sample's batch, with its raw observations written in."""
         batch, size = self._batch, len(sample.batch.actions)
         if batch is None or batch.actions is not sample.batch.actions:
-            room = empty_batch(size, self.row_width)
+            room = empty_batch(size, self.row_width, is_categorical(self._space))
             batch = sample.batch._replace(observations=room.observations, next_observations=room.next_observations)
         for rows, observations in zip(batch[:2], sample.observations, strict=True):
             rows[:size, : self.row_width] = encode(self._space, observations)

@@ -78,6 +78,11 @@ def reprioritize(tree: np.ndarray, batch: Batch, exponent: float) -> None:
             tree[0] = max(tree[0], priority)
 
 
+@inner(inline="always")
+def _goes_on(stored: Transitions, slot: np.uint64) -> np.float32:
+    return np.float32(1) - np.float32(stored.dones[slot]) * (np.float32(1) - np.float32(stored.timeouts[slot]))
+
+
 @kernel
 def draw(
     stored: Transitions, batch: Batch, filled: int, position: int, n_steps: int, gamma: float, beta: float, newest: int
@@ -110,7 +115,7 @@ def draw(
         batch.actions[sample] = stored.actions[np.uint64(batch.slots[sample])]
     inside = True
     for action in batch.actions:
-        inside &= np.uint64(action) < np.uint64(stored.action_count)
+        inside &= (action >= 0) & (action < stored.action_count)
     if not inside:
         raise ValueError(ACTION_OUTSIDE)
     for sample in range(size):
@@ -124,9 +129,7 @@ def draw(
             total += discount * stored.rewards[slot]
             discount *= gamma
         batch.last_slots[sample], batch.rewards[sample] = slot, total
-        batch.discounts[sample] = discount * (
-            np.float32(1) - stored.dones[slot] * (np.float32(1) - stored.timeouts[slot])
-        )
+        batch.discounts[sample] = discount * _goes_on(stored, slot)
 
 
 @kernel

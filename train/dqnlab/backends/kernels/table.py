@@ -124,7 +124,7 @@ def _lower_illegal(
 @inner(inline="never")
 def _as_states(observations: np.ndarray, count: np.uint64, states: np.ndarray) -> bool:
     """Returns whether all lie in the table."""
-    inside, given = True, observations[:, 0]
+    inside, given = True, observations.reshape(-1)
     for sample in range(len(states)):
         inside &= (given[sample] >= 0) & (given[sample] < _f32(count))
         states[sample] = np.int32(given[sample])
