@@ -4,7 +4,7 @@ from math import exp, log
 from statistics import fmean, stdev
 from typing import Any
 
-from common import SHARED_MAZES, across_cores, chosen_parts, run_once, show
+from common import across_cores, chosen_parts, show
 from dqnlab.common.control import Control
 from dqnlab.tasks.resolving import resolve
 from dqnlab.training.trainer import Trainer
@@ -13,9 +13,8 @@ FIRST = 6000
 PRIORITIES = {"priority_exponent": 0.6}
 LESSER_AIDS = "action_costs scale_inputs average_steps episode_cut advantage"  # the lander's
 OFF: dict[str, Any] = {
-    **{"wander": 0, "reward_shift": 0, "action_costs": [], "advantage": 0, "short_returns": 0},
-    **{"mirror": False, "scale_inputs": False, "average_steps": 0, "episode_cut": 0},
-    "env_kwargs": {"observation": "position"},
+    **{"reward_shift": 0, "action_costs": [], "advantage": 0, "mirror": False},
+    **{"scale_inputs": False, "average_steps": 0, "episode_cut": 0},
 }
 
 
@@ -46,30 +45,9 @@ def compare(title: str, runs: list[dict[str, Any]], aids: str, *more: dict[str, 
 
 
 def maze() -> None:
-    aids = "wander short_returns reward_shift advantage env_kwargs"
-    seeds = range(FIRST, FIRST + 80)
-    runs: list[dict[str, Any]] = [{"env": "maze", "maze": seed, "seed": seed, "steps": 25_000} for seed in seeds]
-    compare("corridors", runs, aids, PRIORITIES)
-    grids = [*sorted(SHARED_MAZES.glob("grids/*")), *(f"perfect:15:{seed}" for seed in seeds[:14])]
-    runs = [{"env": "maze", "maze": grid, "seed": FIRST, "steps": 100_000} for grid in grids]
-    compare("grids", runs, aids, PRIORITIES)
-
-
-def long_ways() -> None:
-    """Mazes whose paths lead far away from the goal."""
-    seeds = range(FIRST + 100, FIRST + 140)
-    runs = [{"env": "maze", "maze": f"perfect:15:{seed}", "seed": seed, "steps": 300_000} for seed in seeds]
-    compare("perfect mazes", runs, "reward_shift")
-
-
-def navigator() -> None:
-    runs = [{"env": "maze", "preset": "navigator", "seed": seed} for seed in range(FIRST, FIRST + 4)]
-    rows = []
-    for aid in ("", "advantage", "mirror", "average_steps"):
-        results = across_cores(run_once, [run | ({aid: OFF[aid]} if aid else {}) for run in runs])
-        failures = [run["evaluation"]["successes"].count(False) for run in results]
-        rows.append([aid or "none", fmean(failures), ", ".join(map(str, failures))])
-    show(["aid turned off", "failures in 1,000 unseen corridors", "each seed"], rows)
+    seeds = range(FIRST, FIRST + 12)
+    runs = [{"env": "maze", "maze": f"perfect:15:{seed}", "seed": seed, "steps": 60_000} for seed in seeds]
+    compare("perfect mazes", runs, "reward_shift", {"gamma": 0.99}, {"tabular": False})
 
 
 def _landers(count: int) -> list[dict[str, Any]]:
@@ -85,5 +63,5 @@ def lesser() -> None:
 
 
 if __name__ == "__main__":
-    for part in chosen_parts(__doc__, maze, long_ways, navigator, lander, lesser):
+    for part in chosen_parts(__doc__, maze, lander, lesser):
         part()

@@ -1,6 +1,7 @@
 """How often and how soon the presets solve their tasks, seed by seed. Runs share the cores, one thread each."""
 
 import argparse
+import math
 import tempfile
 import time
 from collections.abc import Callable
@@ -31,6 +32,7 @@ from common import (
 from dqnlab.common.control import Control
 from dqnlab.storage.run_folder import read_result
 from dqnlab.tasks.episodes import play_episode
+from dqnlab_envs import load_maze
 
 Results = list[dict[str, Any]]
 FIRST = 9000  # the presets were tuned on seeds and mazes below this
@@ -82,7 +84,29 @@ def grids(first: int) -> None:
         *sorted(SHARED_MAZES.glob("grids/*")),
         *(f"perfect:{size}:{first + n}" for n, size in enumerate((11, 13, 15, 15, 15))),
     ]
-    mazes([(source, seed) for source in sources for seed in range(first, first + 5)], 1.1)
+    mazes([(source, seed) for source in sources for seed in range(first, first + 5)], 1.05)
+
+
+def contest(first: int) -> None:
+    files = sorted(SHARED_MAZES.glob("contest/*"))
+    mazes([(file, first + number) for number, file in enumerate(files)], 1.05)
+    ratios = []
+    for file in files[::6]:  # one at a time, each beside its own yardstick
+        with tempfile.TemporaryDirectory() as folder:
+            whole, _ = process("-m", "dqnlab", "train", "maze", "--maze", file, "--seed", first, "--out", folder)
+        ratios.append(whole / process("-c", "import stable_baselines3")[0])
+    print(target(f"the whole process takes {spread(ratios)}× importing SB3, at most 3", median(ratios) <= 3))
+
+
+def large(first: int) -> None:
+    files = [file for kind in ("contest-large", "pictures") for file in sorted(SHARED_MAZES.glob(f"{kind}/*"))]
+    sources = [*files, *(f"perfect:{size}:{first}" for size in (21, 41, 61, 81, 101))]
+    results = mazes([(source, first) for source in sources], 1.05)
+    rows = []
+    for source, run in zip(sources, results, strict=True):
+        places, path = load_maze(source).step_limit, run["evaluation"]["shortest_path"] or math.nan
+        rows.append([Path(str(source)).name, places, path, f"{1e6 * run['training_seconds'] / places / path:.2f}"])
+    show(["maze", "free places", "shortest path", "µs ÷ (places × path), which must not grow"], rows)
 
 
 class FirstSolved(BaseCallback):
@@ -151,35 +175,18 @@ def _scored_at_length(settings: dict[str, Any], _: Control) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         result = read_result(dqnlab.train(out=folder, quiet=True, pictures=False, **settings).folder)
         result["evaluation"] = dqnlab.evaluate(folder, 1000).to_dict()
-        for kind in ("corridors", "grids") if settings["env"] == "maze" else ():
-            files = sorted(SHARED_MAZES.glob(f"{kind}/*"))
-            result[kind] = {file.stem: dqnlab.evaluate(folder, 1, maze=file).path_ratio for file in files}
         return result
-
-
-def navigator(first: int) -> None:
-    settings = {"env": "maze", "preset": "navigator"}
-    results = across_cores(_scored_at_length, [settings | {"seed": seed} for seed in range(first, first + 3)])
-    per_seed(["1,000 unseen corridors"] * 3, results)
-    scores = [run["evaluation"] for run in results]
-    print(
-        target(
-            "99% solved, paths within 10%", all(s["success_rate"] >= 0.99 and s["path_ratio"] <= 1.1 for s in scores)
-        )
-    )
-    for run in results:
-        for kind in ("corridors", "grids"):
-            failed = [name for name, ratio in run[kind].items() if not ratio]
-            print(
-                f"seed {run['seed']}, {kind}: {len(run[kind]) - len(failed)} of {len(run[kind])} solved; not {failed}"
-            )
 
 
 def classic(first: int) -> None:
     runs = [{"env": "lander", "preset": "classic", "seed": first + number} for number in range(2)]
     results = across_cores(run_once, runs)
     per_seed([f"classic lander, ended by the {run['ending']}" for run in results], results)
-    mazes([(seed, seed) for seed in range(first, first + 6)], None, preset="classic")
+
+
+def classic_maze(first: int) -> None:
+    """On the course's own mazes, for which the agent was written."""
+    mazes([(file, first) for file in sorted(SHARED_MAZES.glob("corridors/*"))], None, preset="classic", steps=20_000)
 
 
 def generic(first: int) -> None:
@@ -190,7 +197,7 @@ def generic(first: int) -> None:
     print(target("all solved", all(run["solved"] for run in results)))
 
 
-SUITES: list[Callable[[int], None]] = [corridors, grids, lander, best, navigator, classic, generic]
+SUITES: list[Callable[[int], None]] = [corridors, grids, contest, large, lander, best, classic, classic_maze, generic]
 
 if __name__ == "__main__":
     suites = {suite.__name__: suite for suite in SUITES}

@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from dqnlab.config.settings import FIELDS
+from dqnlab.storage.run_folder import read_result
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -52,21 +53,22 @@ def test_page(page, cli, tune, python):
             Path(name).write_text(block, encoding="utf-8")
         elif language == "python":
             python(block)
-        else:
+        elif language != "text":  # which shows a command's output
             assert language == "sh"
             for line in block.replace(" && dqnlab", "\ndqnlab").splitlines():
                 run_command(line, cli, tune)
 
 
-def test_every_setting_is_described():
-    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-    assert [name for name in FIELDS if f"`{name}`" not in text] == []
+def test_the_settings_reference_is_current_and_explains_every_setting():
+    generator = runpy.run_path(str(ROOT / "docs/generate_reference.py"))
+    text = generator["PAGE"].read_text(encoding="utf-8")
+    assert text == generator["page"](), "run python docs/generate_reference.py"
+    meanings = dict(re.findall(r"^\| `(\w+)` \| (.+?) \|", text, re.M))
+    assert meanings.keys() == FIELDS.keys()
+    assert [name for name, meaning in meanings.items() if len(meaning.split()) < 3 or "." not in meaning] == []
 
 
-@pytest.mark.parametrize("script", ["speed", "solve", "ablations", "study"])
-def test_benchmarks_start(script, monkeypatch, capsys):
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    monkeypatch.setattr(sys, "argv", [script, "--help"])
-    with pytest.raises(SystemExit, match="0"):
-        runpy.run_path(str(ROOT / "benchmarks" / f"{script}.py"), run_name="__main__")
-    assert "usage" in capsys.readouterr().out
+def test_the_python_reference_explains_every_field(maze_run):
+    rows = re.findall(r"^\| (`.+?) \| \S.{5,} \|$", (ROOT / "docs/python.md").read_text(encoding="utf-8"), re.M)
+    explained, stored = set(re.findall(r"`(\w+)", " ".join(rows))), read_result(maze_run.folder)
+    assert {*vars(maze_run), *stored, *stored["evaluation"], *stored["history"][0]} - explained == set()

@@ -24,6 +24,7 @@ def test_a_maze_run_leaves_a_whole_folder(maze_run):
         "rollout/ep_rew_mean",
         "eval/greedy_score",
         "train/loss",
+        "train/q_value",
         "rollout/exploration_rate",
         "time/fps",
     }

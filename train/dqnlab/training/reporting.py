@@ -18,6 +18,7 @@ _TAGS = {
     "score": "eval/greedy_score",
     "return": "rollout/ep_rew_mean",
     "loss": "train/loss",
+    "value": "train/q_value",
     "epsilon": "rollout/exploration_rate",
 }
 
