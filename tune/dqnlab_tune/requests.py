@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from dqnlab.common.files import PathLike
-from dqnlab.config.files import read_settings
 from dqnlab.config.settings import Settings
 from dqnlab.tasks.registry import short_name
-from dqnlab.tasks.resolving import resolve
+from dqnlab.tasks.resolving import read_layers, resolve
 from dqnlab.viz.options import FigureOptions
 from dqnlab_tune.record import names_in
 from dqnlab_tune.space import Space
@@ -30,7 +29,8 @@ class Request(NamedTuple):
     @classmethod
     def create(cls, env: Any, settings: Mapping[str, Any], config: PathLike | None, *place: Any) -> "Request":
         start = resolve(given := {**settings, **({"env": env} if env != "" else {})}, config)
-        return cls(start, given, config, names_in(given, read_settings(config).values if config else {}), *place)
+        filed, flags = read_layers(given, config)
+        return cls(start, given, config, names_in(flags, filed.values), *place)
 
     @property
     def title(self) -> str:

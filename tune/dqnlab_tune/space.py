@@ -7,6 +7,7 @@ from dqnlab.common.errors import InputError, unknown
 from dqnlab.common.files import PathLike
 from dqnlab.config.checks import coerce
 from dqnlab.config.files import read_toml
+from dqnlab.config.sb3_names import refuse_foreign
 from dqnlab.config.settings import FIELDS, METADATA, Settings
 
 # For each setting, {"low", "high", "log"} or {"choices"}. It is plain JSON, to be kept with the study.
@@ -60,6 +61,7 @@ def read(source: PathLike | Mapping[str, Any]) -> Space:
 
 def _entry(name: str, entry: Any) -> dict[str, Any]:
     if name not in FIELDS:
+        refuse_foreign(name)
         raise unknown("setting", name, FIELDS)
     if not METADATA[name].tunable:
         raise InputError(f"{name} cannot be tuned: it defines the task or its measure")

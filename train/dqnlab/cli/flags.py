@@ -8,6 +8,7 @@ from typing import Any, NoReturn, get_origin
 
 from dqnlab.common.errors import InputError, unknown
 from dqnlab.config.checks import coerce_all, to_number
+from dqnlab.config.sb3_names import refuse_foreign
 from dqnlab.config.settings import FIELDS, GROUPS, METADATA, Settings
 from dqnlab.tasks.registry import profile_named
 from dqnlab.viz.options import BANDS, FIGURE_OPTIONS, PANELS
@@ -24,7 +25,8 @@ class Parser(argparse.ArgumentParser):
         parsed, extra = super().parse_known_args(args, namespace)
         for word in extra:
             if word.startswith("--"):
-                raise unknown("flag", word.partition("=")[0], self._option_string_actions)
+                refuse_foreign((flag := word.partition("=")[0])[2:].replace("-", "_"), flag)
+                raise unknown("flag", flag, self._option_string_actions)
         return parsed, extra
 
 
@@ -79,7 +81,9 @@ def add_settings(parser: argparse.ArgumentParser, words: Sequence[str]) -> None:
     presets = profile_named(words[0] if words else "").presets
     defaults = Settings(**presets["default"])
     parser.add_argument("env", nargs="?", default=argparse.SUPPRESS, help=METADATA["env"].help)
-    parser.add_argument("--config", metavar="FILE", help="settings in TOML; flags beat it, and it beats the preset")
+    parser.add_argument(
+        "--config", metavar="FILE", help="settings in TOML, or RL Zoo's .yml; flags beat it, and it beats the preset"
+    )
     parser.add_argument("--quiet", action="store_true", help="show no progress")
     for title, names in GROUPS.items():
         group = parser.add_argument_group(title.lower())

@@ -5,8 +5,8 @@ from typing import Any
 
 from dqnlab.common.errors import InputError, unknown
 from dqnlab.common.files import PathLike
-from dqnlab.config.checks import coerce_all
-from dqnlab.config.files import read_settings
+from dqnlab.config import sb3_names, zoo
+from dqnlab.config.files import SettingsFile
 from dqnlab.config.settings import Settings
 from dqnlab.tasks.callables import to_text
 from dqnlab.tasks.presets import Preset
@@ -33,14 +33,24 @@ def with_callables_as_text(given: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
+def read_layers(given: Mapping[str, Any], config: PathLike | None) -> tuple[SettingsFile, dict[str, Any]]:
+    """The file's values and the given ones, under our names."""
+    flags = sb3_names.translated(with_callables_as_text(given))
+    if not config:
+        return SettingsFile({}, False), flags
+    if not zoo.is_zoo_file(config):
+        return sb3_names.read_file(config), flags
+    if not (env := flags.get("env")):
+        raise InputError(f"name the environment whose entry in {config} is meant")
+    ids = [env_id(env).rpartition(":")[2], env, *profile_named(env).retired_ids]
+    return SettingsFile(zoo.read_entry(config, ids), False), flags
+
+
 def resolve(
     given: Mapping[str, Any], config: PathLike | None = None, usual_kwargs: Mapping[str, Any] | None = None
 ) -> Settings:
     """`usual_kwargs` take the place of the preset's arguments for the environment."""
-    (filed, is_stored), flags = (
-        read_settings(config) if config else ({}, False),
-        coerce_all(with_callables_as_text(given)),
-    )
+    (filed, is_stored), flags = read_layers(given, config)
     if "env" in filed and env_id(filed["env"]) != env_id(flags.get("env", filed["env"])):
         raise InputError(f"{config} is for {short_name(filed['env'])}, not {short_name(flags['env'])}")
     chosen = (
@@ -53,5 +63,4 @@ def resolve(
     base = _preset(chosen)
     # A stored file's arguments are complete: one that a preset has gained since would change its environment.
     env_kwargs = ({} if is_stored and "env_kwargs" in filed else base.get("env_kwargs", {})) | chosen["env_kwargs"]
-    values: dict[str, Any] = base | chosen | {"env_kwargs": env_kwargs}
-    return Settings(**values)
+    return sb3_names.settled(base | chosen | {"env_kwargs": env_kwargs})

@@ -9,6 +9,7 @@ from typing import Any
 from dqnlab.cli.flags import keyword_value
 from dqnlab.common.errors import InputError
 from dqnlab.config.checks import coerce
+from dqnlab.config.sb3_names import refuse_foreign
 from dqnlab.config.settings import FIELDS, METADATA
 
 Grid = dict[str, list[Any]]
@@ -46,6 +47,7 @@ def read_grid(given: Mapping[str, Any] | None, seeds: int, one_at_a_time: bool) 
 
 
 def _values(name: str, values: Any) -> list[Any]:
+    refuse_foreign(name)
     if name in _NOT_SWEPT:
         raise InputError(f"{name} cannot be swept: {_NOT_SWEPT[name]}")
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable) or not (values := list(values)):
