@@ -100,7 +100,7 @@ def contest(first: int) -> None:
 
 def large(first: int) -> None:
     files = [file for kind in ("contest-large", "pictures") for file in sorted(SHARED_MAZES.glob(f"{kind}/*"))]
-    sources = [*files, *(f"perfect:{size}:{first}" for size in (21, 41, 61, 81, 101))]
+    sources: list[Any] = [*files, *(f"perfect:{size}:{first}" for size in (21, 41, 61, 81, 101))]
     results = mazes([(source, first) for source in sources], 1.05)
     rows = []
     for source, run in zip(sources, results, strict=True):

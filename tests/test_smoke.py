@@ -2,13 +2,10 @@
 
 from pathlib import Path
 
-import pytest
 import stable_baselines3
 from PIL import Image
 
 from support import QUICK_FLAGS
-
-pytestmark = pytest.mark.lowest
 
 
 def test_train_resume_watch_and_compare(cli):
