@@ -16,15 +16,12 @@ if numba.config.DISABLE_JIT:
     raise OSError("dqnlab's kernels cannot run uncompiled: unset NUMBA_DISABLE_JIT")
 
 
-def kernel(function: Kernel | None = None, *, variant: str = "", **options: Any) -> Any:
-    """Compile on first use, and cache. Kernels allocate nothing, so they count no references.
-
-    A function that is compiled with two sets of options needs a `variant`, to be cached apart.
-    """
+def kernel(function: Kernel | None = None, **options: Any) -> Any:
+    """Compile on first use, and cache. Kernels allocate nothing, so they count no references."""
     if function is None:
-        return partial(kernel, variant=variant, **options)
+        return partial(kernel, **options)
     compiled = numba.njit(function, **{"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True} | options)
-    compiled._cache = KernelCache(function, variant)
+    compiled._cache = KernelCache(function)
     return compiled
 
 

@@ -43,11 +43,11 @@ class KernelCache(caching.NullCache):
     numba's own cache would load damaged machine code, fail on a full disk, and miss a change in a called kernel.
     """
 
-    def __init__(self, function: Callable[..., Any], variant: str) -> None:
+    def __init__(self, function: Callable[..., Any]) -> None:
         user_cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
         root = Path(numba.config.CACHE_DIR or user_cache / "dqnlab")
         self._folder = root / sources_digest(Path(function.__code__.co_filename))
-        self._name = f"{function.__name__}-{function.__code__.co_firstlineno}{variant}"
+        self._name = f"{function.__name__}-{function.__code__.co_firstlineno}"
         self._module = function.__module__
 
     def _path(self, signature: Any, codegen: Any) -> Path:

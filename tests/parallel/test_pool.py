@@ -32,7 +32,10 @@ def dawdle():
     return False
 
 
-def test_a_failed_job_ends_the_pool_and_the_others_save():
+def test_a_failed_job_ends_the_pool_and_the_others_save(monkeypatch):
+    monkeypatch.setattr(
+        multiprocessing.process.BaseProcess, "terminate", lambda process: process.kill()
+    )  # as on Windows
     with pytest.raises(InputError, match="no good"), Pool(2, Control(should_stop=dawdle)) as pool:
         pool.run([refuse, save_once_stopped])
     assert Path("saved").exists() and not multiprocessing.active_children()

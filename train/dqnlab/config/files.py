@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from dqnlab.common.errors import InputError
 from dqnlab.common.files import PathLike, check_format
-from dqnlab.config.checks import coerce_all
+from dqnlab.config.sb3_names import translated
 from dqnlab.config.settings import METADATA, REMOVED, added_since
 
 RUN_FORMAT = 3
@@ -36,7 +36,7 @@ def read_settings(path: PathLike) -> SettingsFile:
     check_format(version := values.pop("format", RUN_FORMAT), RUN_FORMAT, path)
     values = {name: value for name, value in values.items() if version >= 3 or name not in REMOVED}
     try:
-        values = added_since(version) | coerce_all(values)
+        values = added_since(version) | translated(values)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     for name, value in values.items():

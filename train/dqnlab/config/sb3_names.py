@@ -2,15 +2,12 @@
 
 import ast
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from dqnlab.common.errors import InputError
-from dqnlab.common.files import PathLike
 from dqnlab.config.checks import coerce, coerce_all, to_number
-from dqnlab.config.files import RUN_FORMAT, SettingsFile, read_settings, read_toml
 from dqnlab.config.metadata import POSITIVE
-from dqnlab.config.settings import METADATA, Settings
+from dqnlab.config.settings import Settings
 
 _RENAMED = {"n_timesteps": "steps", "total_timesteps": "steps", "n_envs": "envs"}
 _COUNTERPARTS = _RENAMED | {
@@ -19,7 +16,6 @@ _COUNTERPARTS = _RENAMED | {
     "activation_fn": "activation",
     "env_wrapper": "wrappers",
     "n_quantiles": "quantiles",
-    "normalize": "scale_inputs, or Gymnasium's NormalizeObservation among the wrappers",
     "frame_stack": "Gymnasium's FrameStackObservation among the wrappers",
     "vec_env_wrapper": "wrappers, which takes those of a single environment",
     "prioritized_replay": "priority_exponent",
@@ -38,7 +34,7 @@ _ONLY_IN_THE_CLASS = (
 )
 _HARMLESS: dict[str, tuple[Any, ...]] = {  # values that ask for nothing
     "policy": ("MlpPolicy", "MultiInputPolicy"),
-    **dict.fromkeys(("normalize", "optimize_memory_usage", "prioritized_replay", "verbose"), (False, None)),
+    **dict.fromkeys(("optimize_memory_usage", "prioritized_replay", "verbose"), (False, None)),
     **dict.fromkeys(("replay_buffer_class", "replay_buffer_kwargs", "policy_kwargs", "tensorboard_log"), (None, {})),
     "frame_stack": (1, None),
 }
@@ -70,18 +66,6 @@ def translated(given: Mapping[str, Any]) -> dict[str, Any]:
     if sources.get("envs", "envs") != "envs" and "train_freq" in values:
         values["train_freq"] *= values["envs"]  # SB3 counts a step of all environments as one
     return values
-
-
-def read_file(path: PathLike) -> SettingsFile:
-    """A TOML file, in which a user may have used SB3's names."""
-    if "format" in (values := read_toml(path)) and values["format"] != RUN_FORMAT:
-        return read_settings(path)
-    try:
-        ours = translated({name: value for name, value in values.items() if name != "format"})
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    beside = {name: Path(path).parent / value for name, value in ours.items() if METADATA[name].is_file and value}
-    return SettingsFile(ours | {name: str(file) for name, file in beside.items() if file.is_file()}, "format" in values)
 
 
 def settled(values: Mapping[str, Any]) -> Settings:

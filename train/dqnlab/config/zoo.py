@@ -34,6 +34,8 @@ def read_entry(path: PathLike, ids: Sequence[str]) -> dict[str, Any]:
     if name is None or not isinstance(entries[name], dict):
         raise InputError(f"{path} has no entry for {ids[0]}; it has {', '.join(map(str, entries)):.300}")
     entry = {str(key): value for key, value in entries[name].items()}
+    if entry.pop("normalize", False):  # there it means VecNormalize
+        raise InputError(f"{path}, {name}: a run cannot honour RL Zoo's normalize; remove it, and give --normalize")
     unsaid = {key: value for key, value in _DEFAULTS.items() if key == "train_freq" or "exploration_steps" not in entry}
     try:
         return _UNSAID | translated(unsaid | entry)

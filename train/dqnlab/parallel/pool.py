@@ -45,15 +45,21 @@ def _serve(pipe: Connection) -> None:
     sys.modules["torch"].set_num_threads(1)  # the parent's script may have imported it before those were set
     terminated: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, _: terminated.append(number))
-    parent = os.getppid()
 
     def send(kind: str, content: Any) -> None:
         with suppress(ConnectionError):  # the parent has hung up, but the job may still have things to save
             pipe.send((kind, content))
 
-    control = Control(lambda *bar: send("progress", bar), lambda: bool(terminated) or os.getppid() != parent)
+    def should_stop() -> bool:
+        """The parent sends nothing during a job, so a pipe that can be read has been closed, or its parent is dead."""
+        try:
+            return bool(terminated) or pipe.poll()
+        except OSError:  # as Windows says it
+            return True
+
+    control = Control(lambda *bar: send("progress", bar), should_stop)
     with suppress(EOFError, OSError, KeyboardInterrupt):  # the parent has hung up, or the job has stopped
-        while not control.should_stop():
+        while not terminated:
             registered, message = pipe.recv()
             try:
                 registrations.restore(registered)
@@ -136,9 +142,8 @@ class Pool:
             for pipe, process in self._processes.items():
                 if pipe in self._idle:
                     process.kill()
-                else:
-                    process.terminate()  # in a job, it stops at a safe point and saves
-                pipe.close()  # which ends one that has just finished its job and waits for the next
+                # A job then stops at a safe point and saves. On Windows, terminate() would kill it first.
+                pipe.close()
             for process in self._processes.values():
                 process.join()
         finally:  # another Ctrl-C does not wait for a job that never reaches a safe point

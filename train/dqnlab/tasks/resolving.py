@@ -6,7 +6,7 @@ from typing import Any
 from dqnlab.common.errors import InputError, unknown
 from dqnlab.common.files import PathLike
 from dqnlab.config import sb3_names, zoo
-from dqnlab.config.files import SettingsFile
+from dqnlab.config.files import SettingsFile, read_settings
 from dqnlab.config.settings import Settings
 from dqnlab.tasks.callables import to_text
 from dqnlab.tasks.presets import Preset
@@ -39,7 +39,7 @@ def read_layers(given: Mapping[str, Any], config: PathLike | None) -> tuple[Sett
     if not config:
         return SettingsFile({}, False), flags
     if not zoo.is_zoo_file(config):
-        return sb3_names.read_file(config), flags
+        return read_settings(config), flags
     if not (env := flags.get("env")):
         raise InputError(f"name the environment whose entry in {config} is meant")
     ids = [env_id(env).rpartition(":")[2], env, *profile_named(env).retired_ids]
