@@ -49,10 +49,11 @@ def scores(source: Any) -> dict[str, Score]:
     return found
 
 
-def train_and_score(seed: int, _: Control) -> tuple[str, dict[str, Score]]:
+def train_and_score(seed: int, _: Control) -> tuple[str, dict[str, tuple[Any, ...]]]:
     with tempfile.TemporaryDirectory() as folder:
         dqnlab.train("maze", preset="navigator", seed=seed, out=folder, quiet=True, pictures=False)
-        return f"seed {seed}", scores(folder)
+        # A worker cannot send back a class of this script.
+        return f"seed {seed}", {mazes: tuple(score) for mazes, score in scores(folder).items()}
 
 
 def report(name: str, found: dict[str, Score]) -> None:
@@ -78,7 +79,7 @@ def main() -> None:
     seeds = range(FIRST_SEED, FIRST_SEED + arguments.seeds)
     results = across_cores(train_and_score, seeds) if seeds else [(arguments.source, scores(arguments.source))]
     for name, found in results:
-        report(name, found)
+        report(name, {mazes: Score(*score) for mazes, score in found.items()})
 
 
 if __name__ == "__main__":
