@@ -20,6 +20,7 @@ from dqnlab.common.text import file_name
 from dqnlab.config.checks import to_number
 from dqnlab.config.files import note_removed_settings
 from dqnlab.config.settings import Settings
+from dqnlab.config.zoo import is_zoo_file
 from dqnlab.evaluation import models
 from dqnlab.evaluation.scores import Evaluation
 from dqnlab.parallel import groups
@@ -94,7 +95,7 @@ def resume(
 
 def _resolve(given: dict[str, Any], config: PathLike | None) -> Settings:
     settings = resolve(given, config)
-    if config:
+    if config and not is_zoo_file(config):
         note_removed_settings(config)
     if settings.init and isinstance(recorded := Archive(settings.init).ours.get("env_kwargs"), dict):
         # The zip must see what it was trained on, which today's preset may have changed.

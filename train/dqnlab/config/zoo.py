@@ -35,7 +35,8 @@ def read_entry(path: PathLike, ids: Sequence[str]) -> dict[str, Any]:
         raise InputError(f"{path} has no entry for {ids[0]}; it has {', '.join(map(str, entries)):.300}")
     entry = {str(key): value for key, value in entries[name].items()}
     if entry.pop("normalize", False):  # there it means VecNormalize
-        raise InputError(f"{path}, {name}: a run cannot honour RL Zoo's normalize; remove it, and give --normalize")
+        advice = "its counterpart is the flag --normalize, or Gymnasium's NormalizeObservation among the wrappers"
+        raise InputError(f"{path}, {name}: a run cannot honour RL Zoo's normalize; {advice}")
     unsaid = {key: value for key, value in _DEFAULTS.items() if key == "train_freq" or "exploration_steps" not in entry}
     try:
         return _UNSAID | translated(unsaid | entry)
