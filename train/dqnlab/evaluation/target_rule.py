@@ -38,15 +38,20 @@ class TargetRule(StoppingRule):
     def evaluate(self, snapshot: Snapshot, training: Training) -> Measurement:
         play, bar = self._player(snapshot), -math.inf if self.target is None else self.target
         counted = self._curve_episodes(snapshot.steps)
-        # Episodes cost more than learning does, so a screen gives a policy no benefit of the doubt.
-        screen = self._play_until(
-            partial(play, f"screen {snapshot.steps}"),
-            self._settings.screen_episodes,
-            lambda scores: len(scores) >= counted and fmean(scores) < bar,
-        )
-        rank, is_met = self._rank(screen), False
-        if self.met_at is None and self.target is not None:
-            is_met, rank = self._check(partial(play, f"confirm {snapshot.steps}"), rank, self.target, training)
+        is_seeking = self.met_at is None and self._settings.stop_rule == "greedy"
+        margin = (
+            _SURE * (2 / self._settings.eval_episodes) ** 0.5 if is_seeking else 0
+        )  # a confirmation's, in deviations
+
+        def is_short(scores: list[float]) -> bool:
+            # Episodes cost more than learning does, so a screen gives a policy no benefit of the doubt.
+            return len(scores) >= counted and fmean(scores) - margin * float(np.std(scores)) < bar
+
+        screen = self._play_until(partial(play, f"screen {snapshot.steps}"), self._settings.screen_episodes, is_short)
+        has_passed = not is_short(list(map(self._score, screen)))
+        rank, is_met = self._rank(screen), self.is_due(training)  # a rule asks for an evaluation only when it is met
+        if is_seeking and has_passed and self.target is not None:
+            is_met, rank = self._confirm(partial(play, f"confirm {snapshot.steps}"), self.target)
         if is_met:
             self.met_at, self.shortlist = snapshot.steps, []
         listed = [*self.shortlist, snapshot._replace(rank=rank)]
@@ -56,18 +61,16 @@ class TargetRule(StoppingRule):
         return Measurement(score, counted, score)
 
     def _curve_episodes(self, steps: int) -> int:
-        """How many of a screen's episodes make the curve's point: about as many steps as training took meanwhile.
+        """How many of a screen's episodes make the curve's point: about half the steps that training took meanwhile.
 
         The number is fixed before any is played, which keeps their mean unbiased, and the same for any target.
         """
         most = self._settings.screen_episodes
-        affordable = int((steps - self._evaluated_at) / self._episode_steps) if self._episode_steps else 0
+        affordable = int((steps - self._evaluated_at) / 2 / self._episode_steps) if self._episode_steps else 0
         return min(most, max(math.ceil(most / 10), affordable))
 
-    def _check(
-        self, play: Callable[[int], Episode], rank: tuple[float, float], target: float, training: Training
-    ) -> tuple[bool, tuple[float, float]]:
-        """Whether a policy with this rank from its screen meets the rule, and its rank after that."""
+    def _confirm(self, play: Callable[[int], Episode], target: float) -> tuple[bool, tuple[float, float]]:
+        """Whether the policy clears the target on fresh episodes, and its rank by those."""
         full = self._settings.eval_episodes
 
         def is_proven(scores: list[float]) -> bool:
@@ -79,8 +82,6 @@ class TargetRule(StoppingRule):
         def is_hopeless(scores: list[float]) -> bool:
             return len(scores) >= 5 and _bound(scores, 1 - _SURE * (2 * len(scores) / full) ** 0.5) < target
 
-        if rank[0] < target:
-            return False, rank
         episodes = self._play_until(play, full, lambda scores: is_proven(scores) or is_hopeless(scores))
         return is_proven(list(map(self._score, episodes))), self._rank(episodes)
 
@@ -142,8 +143,3 @@ class TrainingReturnsRule(TargetRule):
         last, target = training.returns[-100:], math.inf if self.target is None else self.target
         is_ready = self.met_at is None and len(last) == 100 and training.epsilon < 0.1
         return is_ready and fmean(last) >= target and sum(total >= target for total in last) >= 90
-
-    def _check(
-        self, play: Callable[[int], Episode], rank: tuple[float, float], target: float, training: Training
-    ) -> tuple[bool, tuple[float, float]]:
-        return self.is_due(training), rank
