@@ -39,9 +39,8 @@ class TargetRule(StoppingRule):
         play, bar = self._player(snapshot), -math.inf if self.target is None else self.target
         counted = self._curve_episodes(snapshot.steps)
         is_seeking = self.met_at is None and self._settings.stop_rule == "greedy"
-        margin = (
-            _SURE * (2 / self._settings.eval_episodes) ** 0.5 if is_seeking else 0
-        )  # a confirmation's, in deviations
+        # What a confirmation will ask for above the target, in standard deviations.
+        margin = _SURE * (2 / self._settings.eval_episodes) ** 0.5 if is_seeking else 0
 
         def is_short(scores: list[float]) -> bool:
             # Episodes cost more than learning does, so a screen gives a policy no benefit of the doubt.
