@@ -1,4 +1,4 @@
-"""Studies: their time, how they scale with workers, their memory, and whether tuning helps."""
+"""Studies: their time, their scaling with workers, their memory, whether tuning helps, and how well the search does."""
 
 import os
 import subprocess
@@ -7,17 +7,30 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
+import numpy as np
 import optuna
 import psutil
 
 import dqnlab
-from common import across_cores, chosen_parts, lander_model, process, seconds, spread, target, zoo_seconds
+import dqnlab_tune
+from common import across_cores, chosen_parts, lander_model, process, seconds, show, spread, target, zoo_seconds
 from dqnlab.common.control import Control
+from dqnlab.evaluation import intervals
+from dqnlab.tasks.resolving import resolve
+from dqnlab_tune.objective import measure
+from study_replay import INERT, Outcome, Replay, our_search, plain_tpe, pruned_tpe
+from study_tables import TABLES
 
 TUNE = "-c", "from dqnlab_tune.cli import main; main()"
+POOR_START: dict[str, Any] = {
+    "buffer_size": 1000,
+    "exploration_steps": 30_000,
+    "target_update_interval": 1000,
+    "tau": 1,
+}
 
 
 def tuned(*words: Any) -> tuple[float, str]:
@@ -81,6 +94,48 @@ def gain() -> None:
     print(report + target(f"in {elapsed:.0f} s, better than the start", "Better than" in report))
 
 
+def replay(count: int = 200, trials: int = 50) -> None:
+    for table in TABLES:
+        outcomes, found = zip(*(_replay_once(table, seed, trials) for seed in range(count)), strict=True)
+        names = ["version 0.1's search", "plain TPE, equal steps", f"ours, {trials} trials", "ours, equal steps"]
+        regrets, steps, _ = np.transpose(outcomes)
+        rows = zip(names, map(intervals.mean, regrets.tolist()), map("{:,.0f}".format, steps.mean(axis=1)), strict=True)
+        show([f"{table}, {count} replays", "regret, in steps to solve", "training steps"], list(rows))
+        for name, theirs in zip(names[:2], regrets, strict=False):
+            ratio = regrets[3].mean() / theirs.mean()
+            print(target(f"{ratio:.2f}× the regret of {name}, at most 0.5", ratio <= 0.5))
+        detected = {name: fmean(one[name].is_detectable for one in found) for name in found[0]}
+        quiet = 1 - fmean(map(detected.pop, INERT))
+        print(
+            target(f"a setting that does nothing has no detectable effect in {quiet:.1%}, at least 95%", quiet >= 0.95)
+        )
+        print(
+            f"real effects detected: {', '.join(f'{name} {share:.0%}' for name, share in detected.items())}\n",
+            flush=True,
+        )
+
+
+def _replay_once(table: str, seed: int, trials: int) -> tuple[list[Outcome], dict[str, Any]]:
+    earlier = pruned_tpe(Replay(table, seed), trials)
+    *ours, found = our_search(Replay(table, seed), trials, earlier.search_steps)
+    return [earlier, plain_tpe(Replay(table, seed), earlier.steps), *ours], found
+
+
+def poor_start(studies: int = 10, seeds: int = 20) -> None:
+    def mean_steps(settings: dict[str, Any]) -> float:
+        runs = [resolve({"env": "lander", "steps": 60_000, "seed": 5000 + seed} | settings) for seed in range(seeds)]
+        return fmean(across_cores(lambda run, control: measure([run], "steps", control).value, runs))
+
+    usual, ratios = mean_steps({}), []
+    for seed in range(studies):
+        with tempfile.TemporaryDirectory() as folder:
+            best = dqnlab_tune.tune("lander", seed=100 * seed, out=folder, quiet=True, **POOR_START).best
+        ratios.append(mean_steps(best) / usual)
+        print(f"{ratios[-1]:.2f}× the default preset's {usual:,.0f} steps, with {best}", flush=True)
+    good = sum(ratio <= 1.1 for ratio in ratios)
+    print(target(f"at most 1.1× in {good} of {studies} studies, at least 9 in 10", good >= 0.9 * studies))
+
+
 if __name__ == "__main__":
-    for part in chosen_parts(__doc__, lander, workers, memory, gain):
+    for part in chosen_parts(__doc__, lander, workers, memory, gain, replay, poor_start):
         part()

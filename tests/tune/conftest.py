@@ -9,7 +9,7 @@ from dqnlab.parallel.pool import Pool
 class InThisProcess(Pool):
     """A worker takes seconds to start, so tests that need only one do its jobs here."""
 
-    def __init__(self, size, control, wrap):
+    def __init__(self, size, control, wrap=lambda job: job):
         self.size, self.control, self._wrap, self._processes = size, control, wrap, {}
 
     def run(self, jobs):
@@ -18,4 +18,6 @@ class InThisProcess(Pool):
 
 @pytest.fixture(autouse=True)
 def _one_worker_needs_no_process(monkeypatch):
-    monkeypatch.setattr("dqnlab_tune.api.Pool", lambda size, *more: (InThisProcess if size == 1 else Pool)(size, *more))
+    for module in ("dqnlab_tune.api", "dqnlab.parallel.groups"):
+        monkeypatch.setattr(f"{module}.Pool", lambda size, *more: (InThisProcess if size == 1 else Pool)(size, *more))
+        monkeypatch.setattr(f"{module}.cores", lambda: 1)

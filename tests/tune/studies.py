@@ -1,6 +1,7 @@
 """A study small enough for tests, and ways to look into one."""
 
 import sqlite3
+import time
 from contextlib import closing
 
 import optuna
@@ -11,9 +12,11 @@ TINY = (
     *("CartPole-v1", "--steps", 1500, "--eval-every", 250, "--objective", "area", "--net-arch", 16),
     *("--finalists", 1, "--final-seeds", 2, "--quiet", "--no-pictures", "--eval-episodes", 10, "--screen-episodes", 3),
 )
+SMALL = (*TINY, "--preset", "zoo", "--batch-size", 8)  # TINY is what the stored studies were made with
 
 
 def trials_in(storage="sqlite:///study/study.db", name="dqnlab"):
+    time.sleep(0.05)  # it is polled, and would take a core from the workers
     try:
         with sqlalchemy.create_engine(storage, poolclass=sqlalchemy.NullPool).connect() as database:
             # Opened by Optuna any sooner, it would race the workers to make the tables.

@@ -17,7 +17,7 @@ import sqlalchemy
 from optuna.distributions import FloatDistribution
 from optuna.trial import TrialState
 from scipy import stats
-from studies import TINY, finished, forget_heartbeats, running, trials_in
+from studies import SMALL, TINY, finished, forget_heartbeats, running, trials_in
 
 import dqnlab
 from dqnlab.common.control import Control
@@ -30,7 +30,7 @@ from dqnlab_tune.objective import Outcome
 from dqnlab_tune.plan import make_plan
 from dqnlab_tune.record import StudyRecord
 from dqnlab_tune.sharing import SharedStudy
-from dqnlab_tune.trials import Search, join
+from dqnlab_tune.trials import Search
 from support import FIXTURES, contents, launch, wait_until
 
 URL = "sqlite:///study/study.db"
@@ -42,7 +42,7 @@ def finalist_values(name):
 
 
 def test_a_study_its_files_and_going_on_with_it(tune):
-    said = tune(*TINY, "--out", "study", "--trials", 14, "--workers", 3)
+    said = tune(*TINY, "--out", "study", "--trials", 14, "--workers", 2)
     trials, start = trials_in(), resolve({"env": "CartPole-v1"})
     assert said.code == 0 and len(finished(trials)) == len(trials) == 14
     assert trials[0].params == {name: getattr(start, name) for name in trials[1].params}
@@ -52,6 +52,7 @@ def test_a_study_its_files_and_going_on_with_it(tune):
     gain = stats.ttest_rel(finalist_values(winner), finalist_values("start")).confidence_interval()
     assert ("\nBetter than the defaults" in said.out) == (winner != "start" and gain.low > 0)
     assert ("no finalist beat them" if winner == "start" else f"trial {winner} gains") in said.out
+    assert any(trial.state == TrialState.PRUNED for trial in trials) and "| setting " in said.out
     names = {"best.toml", "best.zip", "report.md", "history.png", "importance.png", "slices.png", "tensorboard"}
     assert names <= set(os.listdir("study"))
     assert len(list(csv.DictReader(Path("study/trials.csv").read_text().splitlines()))) == 14
@@ -111,7 +112,8 @@ def test_a_stored_maze_study_keeps_its_start_and_its_best_run(tune, version):
     Path("study/best-run/notes.txt").touch()
     before, words = trials_in(), ("maze", *TINY[1:], "--buffer-size", 100, "--out", "study", "--workers", 1)
     assert tune(*words, "--patience", 7).refused("patience")
-    assert tune(*words, "--trials", 2).code == 0
+    assert "no longer has" in (said := tune(*words, "--trials", 2)).err and said.code == 0
+    assert "final area again start 0" in optuna.load_study(study_name="dqnlab", storage=URL).user_attrs
     assert trials_in() == before and Path("study/best-run/notes.txt").exists()
     assert resolve({}, "study/best.toml").gamma == {1: 0.996, 2: 0.998}[version]
 
@@ -155,7 +157,7 @@ def test_a_guess_at_the_winner_waits_for_most_seeds_and_stops_once_it_is_wrong()
     plan = make_plan(resolve({"env": "maze"}))
     search = Search(SharedStudy(Database(Path("study.db")), "dqnlab"), plan, 1, False)
     search.shared.create(StudyRecord.new(plan.identity, ()), "minimize")
-    study, _ = join(search)
+    study, _ = search.shared.join()
     rival = optuna.create_trial(value=1, params={"tau": 1}, distributions={"tau": FloatDistribution(0, 1)})
     guesses = []
 
@@ -227,7 +229,7 @@ def test_a_read_outlasts_an_outage(call):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_or_killed_study_goes_on(tune, number):
-    words = *TINY, "--steps", 6000, "--out", "study", "--trials", 6, "--workers", 2
+    words = *SMALL, "--steps", 3000, "--out", "study", "--trials", 6, "--workers", 1
     process = launch("dqnlab_tune", *words)
     wait_until(lambda: Path("study/study.db").exists() and finished(trials := trials_in()) and running(trials))
     os.killpg(process.pid, number)
@@ -236,7 +238,7 @@ def test_a_stopped_or_killed_study_goes_on(tune, number):
         assert "same command" in errors and "Traceback" not in errors and not running(trials_in())
     lost = [trial.params for trial in running(trials_in()) if trial.user_attrs.get("begun") is not None]
     forget_heartbeats()
-    assert tune(*words, "--workers", 1).code == 0
+    assert tune(*words).code == 0
     trials = trials_in()
     assert len(finished(trials)) == 6 and not running(trials)
     assert all(params in [trial.params for trial in finished(trials)] for params in lost)
@@ -244,7 +246,7 @@ def test_a_stopped_or_killed_study_goes_on(tune, number):
 
 def test_divergence_is_recorded_and_a_study_with_nothing_else_says_why(tune):
     Path("space.toml").write_text("tau = [0.5, 1]")
-    words = *TINY, "--space", "space.toml", "--loss", "mse", "--reward-scale", 1e15, "--workers", 1, "--trials", 3
+    words = *SMALL, "--space", "space.toml", "--loss", "mse", "--reward-scale", 1e15, "--workers", 1, "--trials", 3
     assert tune(*words, "--out", "study", "--reward-shift", 1e15).refused("every trial diverged")
     assert [trial.state for trial in trials_in()] == [TrialState.COMPLETE] * 3
 
@@ -254,14 +256,13 @@ def test_a_study_whose_trials_all_fail_says_why(tune):
     assert said.refused("in a row failed", "reward of nan")
 
 
-def test_pruning_saves_steps_and_maze_trials_cover_several_mazes(tune):
+def test_maze_trials_cover_several_mazes_and_no_seed_is_used_twice():
     plan = make_plan(resolve({"env": "maze"}))
     searched, fresh = ({run.maze for run in plan.runs({}, 0, fresh)} for fresh in (False, True))
     assert len(searched) == len(fresh) == 3 and not searched & fresh
-    few = "--final-seeds", 2, "--finalists", 1, "--steps", 5000, "--no-pictures"
-    assert tune("maze", "--trials", 12, "--workers", 1, "--out", "study", *few).code == 0
-    pruned = [trial for trial in trials_in() if trial.state == TrialState.PRUNED]
-    assert pruned and min(trial.last_step for trial in pruned) < 24
+    kinds = [{"fresh": True}, *({"repeat": repeat} for repeat in range(4))]
+    seeds = [run.seed for kind in kinds for number in range(50) for run in plan.runs({}, number, **kind)]
+    assert len(set(seeds)) == len(seeds)
 
 
 @pytest.mark.parametrize(("theirs", "better"), [([50, 52, 49], True), ([50, 140, 100], False), ([150] * 3, False)])
@@ -270,7 +271,7 @@ def test_a_winner_must_be_clear_of_the_noise(theirs, better):
     trial = optuna.create_trial(value=1, user_attrs={"start": False, "diverged": False})
     rows = [(None, [100, 101, 102]), (trial, theirs)]
     verdict = finals.rank([finals.Finalist(one, [Outcome(v, 1, False, v) for v in values]) for one, values in rows], -1)
-    text = report.summary(plan, [trial], verdict)
+    text = report.summary(plan, [trial], verdict, report.Findings({}, {}))
     assert ("No better than the defaults" in text) != better
     assert "-" not in next(line for line in text.splitlines() if "95% interval" in line)  # steps are never negative
 

@@ -1,4 +1,4 @@
-"""The best trials and the start, trained again on fresh seeds. The results are kept in the study."""
+"""The most promising trials and the start, trained again on fresh seeds. The results are kept in the study."""
 
 import random
 import time
@@ -16,7 +16,8 @@ from dqnlab.common.errors import InputError
 from dqnlab.evaluation import intervals
 from dqnlab.parallel.pool import Job, Pool
 from dqnlab_tune.objective import Outcome, measure
-from dqnlab_tune.trials import Search, join
+from dqnlab_tune.search.model import Model, usable
+from dqnlab_tune.trials import Search
 
 Leaders = list[FrozenTrial | None]  # None is the start
 WithParams = Callable[[dict[str, Any], Control], None]
@@ -50,13 +51,15 @@ class Verdict(NamedTuple):
 
 def _key(search: Search, trial: FrozenTrial | None, seed: int) -> str:
     # Formats 1 and 2 took the area under biased curves, and those results must not meet today's.
+    # Nor must those that were trained with a setting that has since been removed.
     kind = "final area" if search.plan.objective == "area" else "final"
+    kind += " again" * search.has_lost_settings
     return f"{kind} {trial.number if trial else 'start'} {seed}"
 
 
 def _train_once(search: Search, trial: FrozenTrial | None, seed: int, keys: set[str], control: Control) -> None:
     with search.database.explained():
-        study, _ = join(search)
+        study, _ = search.shared.join()
         if _key(search, trial, seed) not in study.user_attrs:  # another host may have got there first
             runs = search.plan.runs(trial.params if trial else {}, seed, fresh=True)
             outcome = measure(runs, search.plan.objective, control)
@@ -91,7 +94,7 @@ def with_likely_winner(search: Search, leaders: Leaders, seeds: int, job: WithPa
         return rank(finalists, search.plan.sign).finalists[0].params if 2 * len(finalists[0].outcomes) > seeds else None
 
     with search.database.explained(), suppress(Interrupted):
-        study, _ = join(search)
+        study, _ = search.shared.join()
         if (guess := leading(int(time.monotonic()))) is not None:
             job(
                 guess,
@@ -105,8 +108,8 @@ def retrain(search: Search, study: optuna.Study, pool: Pool, count: int, seeds: 
     complete = study.get_trials(states=[TrialState.COMPLETE])
     if all(trial.user_attrs["diverged"] for trial in complete):
         raise InputError("every trial diverged (its loss became NaN or infinite); try a lower --learning-rate")
-    sound = [trial for trial in complete if not (trial.user_attrs["start"] or trial.user_attrs["diverged"])]
-    leaders = [None, *sorted(sound, key=lambda trial: (-sign * trial.values[0], trial.number))[:count]]
+    problem, trials = search.plan.problem, study.get_trials(deepcopy=False)
+    leaders = [None, *(Model(problem, trials).finalists(count) if usable(problem, trials) else ())]
     head_start = partial(with_likely_winner, search, leaders, seeds, anticipate)
     pool.run([*missing_runs(search, study, leaders, seeds), head_start])
     return rank(_so_far(search, study, leaders, seeds), sign)

@@ -11,7 +11,7 @@ from dqnlab.evaluation.rule import Measurement
 from dqnlab.training.callback import Callback
 from dqnlab.training.trainer import Trainer
 
-_REPORTS_PER_RUN = 12
+REPORTS_PER_RUN = 12
 _RECENT = 3  # evaluations
 
 
@@ -32,7 +32,7 @@ class _Objective(Callback):
 
     def on_evaluation(self, trainer: Trainer, measurement: Measurement) -> None:
         self._qualities.append((trainer.steps, measurement.quality))
-        due = trainer.steps * _REPORTS_PER_RUN // trainer.settings.steps
+        due = trainer.steps * REPORTS_PER_RUN // trainer.settings.steps
         if due > self._reports and not trainer.ending:
             self._reports = due
             self._report(self._value_so_far(trainer), due)
@@ -69,7 +69,7 @@ def measure(
 
     def report_mean(value: float, number: int) -> None:
         if report:
-            report(fmean([*values, value]), len(values) * _REPORTS_PER_RUN + number)
+            report(fmean([*values, value]), len(values) * REPORTS_PER_RUN + number)
 
     for settings in runs:
         with Trainer(settings, Progress(Control(should_stop=control.should_stop))) as trainer:

@@ -10,7 +10,7 @@ from typing import Any
 
 from dqnlab.common.files import check_format
 from dqnlab.config.checks import coerce_all
-from dqnlab.config.settings import METADATA, Settings, added_since
+from dqnlab.config.settings import METADATA, REMOVED, Settings, added_since
 
 STUDY_FORMAT = 3
 ATTRIBUTE = "dqnlab"  # the study's user attribute that holds the record
@@ -52,6 +52,10 @@ class StudyRecord:
     @property
     def settings(self) -> dict[str, Any]:
         return json.loads(json.dumps(added_since(self.format))) | self.fields["settings"]
+
+    @property
+    def lost_settings(self) -> list[str]:
+        return [name for name in REMOVED if self.settings.get(name)]
 
     def start(self, today: Settings, named: Collection[str]) -> Settings:
         """The start that a command means, which has `named` some settings and left the rest to its preset.

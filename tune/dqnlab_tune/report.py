@@ -2,22 +2,68 @@
 
 from pathlib import Path
 from statistics import fmean
+from typing import Any, NamedTuple
 
 from optuna.trial import FrozenTrial, TrialState
 from torch.utils.tensorboard.summary import hparams
 
-from dqnlab.common.text import table
+from dqnlab.common.text import number, table
 from dqnlab.evaluation import intervals
 from dqnlab.storage.tensorboard import EventLog, log_name
 from dqnlab_tune.finals import Verdict
 from dqnlab_tune.plan import Plan
 from dqnlab_tune.results import Rows
+from dqnlab_tune.search.effects import Effect, effects
+from dqnlab_tune.search.model import Model, usable
+from dqnlab_tune.search.racing import seed_values
 from dqnlab_tune.space import as_choice
 
 LABELS = {"steps": "steps to solve", "area": "mean greedy score over the run", "return": "final return"}
 
 
-def summary(plan: Plan, trials: list[FrozenTrial], verdict: Verdict) -> str:
+_LEAST_TRIALS_FOR_EFFECTS = 10
+
+
+class Findings(NamedTuple):
+    estimates: dict[int, float]  # by a trial's number
+    effects: dict[str, Effect]
+
+
+def findings(plan: Plan, trials: list[FrozenTrial]) -> Findings:
+    if not (count := len(usable(plan.problem, trials))):
+        return Findings({}, {})
+    model = Model(plan.problem, trials)
+    return Findings(model.estimates(), effects(model) if count >= _LEAST_TRIALS_FOR_EFFECTS else {})
+
+
+def _shown(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def _effects_text(plan: Plan, found: dict[str, Effect]) -> str:
+    if not found:
+        return f"A study needs {_LEAST_TRIALS_FOR_EFFECTS} trials before it says which settings matter."
+
+    def row(name: str, effect: Effect) -> list[str]:
+        value, low, high = (number(end, 3) + "×" * plan.minimizes for end in effect.size)
+        if not effect.is_detectable:
+            return [name, "no detectable effect", f"{low} to {high}", "any that was searched"]
+        if plan.problem.choices(name):
+            return [name, value, f"{low} to {high}", "; ".join(map(_shown, effect.good))]
+        ends = dict.fromkeys([effect.good[0], effect.good[-1]])
+        return [name, value, f"{low} to {high}", " to ".join(map(_shown, ends))]
+
+    ranked = sorted(found.items(), key=lambda pair: (not pair[1].is_detectable, -pair[1].size.value))
+    header = ["setting", "effect", "95% interval", "values that do as well as the best"]
+    meaning = (
+        "how many times the steps its worst value takes" if plan.minimizes else "how much less its worst value scores"
+    )
+    note = f"A setting's effect is {meaning}, against its best value, with the others as in the best trials."
+    note += " One that was not detected may still be as large as its interval allows; a sweep measures it closely."
+    return f"{table(header, [row(*pair) for pair in ranked])}\n\n{note}"
+
+
+def summary(plan: Plan, trials: list[FrozenTrial], verdict: Verdict, found: Findings) -> str:
     states = [trial.state for trial in trials]
     diverged = sum(trial.user_attrs.get("diverged", False) for trial in trials)
     form, label = ",.0f" if plan.minimizes else ",.4g", LABELS[plan.objective]
@@ -31,7 +77,6 @@ def summary(plan: Plan, trials: list[FrozenTrial], verdict: Verdict) -> str:
         [f"{label}, fresh seeds", *(f"{fmean(one.values):{form}}" for one in finalists)],
         ["95% interval", *(interval(one.values) for one in finalists)],
         ["runs solved", *(f"{fmean(outcome.solved for outcome in one.outcomes):.0%}" for one in finalists)],
-        ["value in the search", *(f"{one.trial.value:{form}}" if one.trial else "" for one in finalists)],
     ]
     for name in plan.space:
         values = [as_choice(getattr(plan.settings(one.params), name)) for one in finalists]
@@ -51,12 +96,15 @@ def summary(plan: Plan, trials: list[FrozenTrial], verdict: Verdict) -> str:
         f"{states.count(TrialState.PRUNED)} pruned, {states.count(TrialState.FAIL)} failed or interrupted. "
         f"Each finalist was trained on {len(winner.values)} fresh seeds, for up to {plan.trial_steps:,} steps."
     )
-    return "\n\n".join([counts, table(["", *(one.name for one in finalists)], rows), conclusion])
+    return "\n\n".join(
+        [counts, table(["", *(one.name for one in finalists)], rows), conclusion, _effects_text(plan, found.effects)]
+    )
 
 
-def rows(plan: Plan, trials: list[FrozenTrial]) -> Rows:
+def rows(plan: Plan, trials: list[FrozenTrial], found: Findings) -> Rows:
     return [
         {"trial": trial.number, "state": trial.state.name, "value": trial.value}
+        | {"estimate": found.estimates.get(trial.number), "seeds": len(seed_values(trial))}
         | {"seconds": round(trial.duration.total_seconds(), 2) if trial.duration else None}
         | {name: trial.params.get(name) for name in plan.space}
         | {name: trial.user_attrs.get(name) for name in ("solved", "diverged", "steps", "error")}
@@ -73,5 +121,5 @@ def write_hparams(plan: Plan, trials: list[FrozenTrial], folder: Path) -> None:
             for summary in hparams(values | {"state": trial.state.name}, {plan.objective: trial.value}):
                 log.add(summary)
             log.add_scalars(0, {plan.objective: trial.value})
-            for number, value in sorted(trial.intermediate_values.items()):
-                log.add_scalars(number, {"reported": value})
+            for step, value in sorted(trial.intermediate_values.items()):
+                log.add_scalars(step, {"reported": value})

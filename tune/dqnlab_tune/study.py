@@ -1,5 +1,6 @@
 """A whole study: trials, finalists, the winner's zip and the report."""
 
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -23,8 +24,13 @@ def run_study(request: Request, options: StudyOptions, pool: Pool) -> StudyResul
     home = Home(request, "study")
     with home.shared.database.explained():
         folder, plan = home.folder, _begin(request, options, home)
-        search = Search(home.shared, plan, options.trials, options.pruning)
-        study, _ = trials.join(search)
+        if lost := home.record.lost_settings if home.record else []:
+            notice = (
+                "which dqnlab no longer has; new trials go without, and so do the finalists, which are trained again"
+            )
+            print(f"This study's stored trials had {' and '.join(lost)}, {notice}.", file=sys.stderr)
+        search = Search(home.shared, plan, options.trials, options.pruning, bool(lost))
+        study, _ = home.shared.join()
         # The start is a finalist whatever happens, so its runs fill the time while the last trials end.
         searches = [partial(trials.work, search, waits=False)] * pool.size
         pool.run([*searches, *finals.missing_runs(search, study, [None], options.final_seeds)])
@@ -33,9 +39,10 @@ def run_study(request: Request, options: StudyOptions, pool: Pool) -> StudyResul
         verdict = finals.retrain(search, study, pool, options.finalists, options.final_seeds, anticipate)
         with folder.locked(wait=True):
             stored = study.trials  # each read is a query and a deep copy
+            found = report.findings(plan, stored)
             train_best = partial(best_run.train, plan, folder.path, verdict.finalists[0].params)
-            best, files = pool.run([train_best, partial(_describe, plan, stored, folder.reserve(TENSORBOARD))])
-            text = f"{report.summary(plan, stored, verdict)}\n\n{BEST_ZIP}: {best.evaluation}."
+            best, files = pool.run([train_best, partial(_describe, plan, stored, found, folder.reserve(TENSORBOARD))])
+            text = f"{report.summary(plan, stored, verdict, found)}\n\n{BEST_ZIP}: {best.evaluation}."
             shown = "\n".join(f"![{Path(picture).stem}]({picture})" for picture in PICTURES)
             best_run.copy_outputs(plan, best, folder)
             files[REPORT] = f"# Study of {request.title}\n\n{text}\n\n{shown}\n".encode()
@@ -43,7 +50,7 @@ def run_study(request: Request, options: StudyOptions, pool: Pool) -> StudyResul
                 folder.write(file, content)
     winner = {name: getattr(plan.settings(verdict.finalists[0].params), name) for name in plan.space}
     drawn, config = [folder.path / picture for picture in PICTURES], folder.path / BEST_CONFIG
-    return StudyResult(folder.path, text, drawn, winner, verdict.is_better, config, report.rows(plan, stored))
+    return StudyResult(folder.path, text, drawn, winner, verdict.is_better, config, report.rows(plan, stored, found))
 
 
 def _begin(request: Request, options: StudyOptions, home: Home) -> Plan:
@@ -57,6 +64,8 @@ def _begin(request: Request, options: StudyOptions, home: Home) -> Plan:
     return plan
 
 
-def _describe(plan: Plan, stored: list[FrozenTrial], logs: Path, _: Control) -> dict[str, bytes]:
+def _describe(
+    plan: Plan, stored: list[FrozenTrial], found: report.Findings, logs: Path, _: Control
+) -> dict[str, bytes]:
     report.write_hparams(plan, stored, logs)
-    return {TRIALS: to_csv(report.rows(plan, stored))} | pictures.draw_study(plan, stored)
+    return {TRIALS: to_csv(report.rows(plan, stored, found))} | pictures.draw_study(plan, stored, found)

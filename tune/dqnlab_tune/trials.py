@@ -2,6 +2,7 @@
 
 import time
 from contextlib import ExitStack
+from statistics import fmean
 from typing import NamedTuple
 
 import optuna
@@ -12,9 +13,10 @@ from dqnlab.common.control import Control
 from dqnlab.common.errors import InputError
 from dqnlab_tune import sharing
 from dqnlab_tune.database import Database
-from dqnlab_tune.objective import measure
+from dqnlab_tune.objective import Outcome, measure
 from dqnlab_tune.plan import Plan
-from dqnlab_tune.pruning import BehindTheMedian
+from dqnlab_tune.search.racing import Report, race
+from dqnlab_tune.search.sampler import ThompsonSampler
 from dqnlab_tune.sharing import FINISHED, SharedStudy
 from dqnlab_tune.space import starting_values, suggest
 
@@ -28,34 +30,30 @@ class Search(NamedTuple):
     plan: Plan
     trials: int
     prune: bool
+    has_lost_settings: bool = False  # whether its earlier runs used settings that no longer exist
 
     @property
     def database(self) -> Database:
         return self.shared.database
 
 
-def join(search: Search) -> tuple[optuna.Study, RDBStorage]:
-    study, storage = search.shared.join()
-    study.pruner = BehindTheMedian() if search.prune else optuna.pruners.NopPruner()
-    return study, storage
-
-
 def work(search: Search, control: Control, waits: bool = True) -> None:
     """Run trials until enough have finished, or unless it `waits`, until the last has begun."""
     with search.database.explained():
-        study, storage = join(search)
+        study, storage = search.shared.join()
         known = len(study.get_trials(deepcopy=False))
         while not control.should_stop():
             with ExitStack() as turn:
                 turn.enter_context(search.database.turn())
                 trials = sharing.tidied(study, storage)
                 finished = sum(trial.state in FINISHED for trial in trials)
-                control.report("trials", finished, search.trials, _status(search.plan, trials))
+                pruned = sum(trial.state == TrialState.PRUNED for trial in trials)
+                control.report("trials", finished, search.trials, f"{pruned} pruned")
                 if finished >= search.trials:
                     return
                 _check_errors(trials[known - 1 :])  # earlier ones may have been put right since
                 if finished + sum(trial.state == TrialState.RUNNING for trial in trials) < search.trials:
-                    _run_one(search, study, storage, control, turn, trials)
+                    _run_one(search, study, storage, control, turn)
                     continue
             if not waits:
                 return
@@ -69,24 +67,9 @@ def _check_errors(trials: list[FrozenTrial]) -> None:
         raise InputError(f"{_MOST_ERRORS} trials in a row failed, the last with: {ended[-1].user_attrs['error']}")
 
 
-def _status(plan: Plan, trials: list[FrozenTrial]) -> str:
-    values = [trial.values[0] for trial in trials if trial.state == TrialState.COMPLETE]
-    pruned = sum(trial.state == TrialState.PRUNED for trial in trials)
-    return f"best {plan.objective} {(min if plan.minimizes else max)(values):,.6g}; {pruned} pruned" if values else ""
-
-
-def _run_one(
-    search: Search,
-    study: optuna.Study,
-    storage: RDBStorage,
-    control: Control,
-    turn: ExitStack,
-    earlier: list[FrozenTrial],
-) -> None:
+def _run_one(search: Search, study: optuna.Study, storage: RDBStorage, control: Control, turn: ExitStack) -> None:
     plan = search.plan
-    # A seed for each trial: one for each worker would repeat its suggestions when the study goes on.
-    seed = (plan.start.seed * 1_000_003 + len(earlier)) % 2**32
-    study.sampler = optuna.samplers.TPESampler(seed=seed, multivariate=True, constant_liar=True)
+    study.sampler = ThompsonSampler(plan.problem, plan.start.seed)
 
     def objective(trial: optuna.Trial) -> float:
         is_start = trial.user_attrs.get("start", False)
@@ -95,21 +78,22 @@ def _run_one(
         trial.set_user_attr("start", is_start)
         sharing.begin(trial, storage, turn)
 
-        def report(value: float, number: int) -> None:
-            trial.report(value, number)
-            if trial.should_prune():
-                raise optuna.TrialPruned
+        outcomes: list[Outcome] = []
+
+        def run(repeat: int, report: Report) -> float:
+            outcomes.append(measure(plan.runs(params, trial.number, repeat=repeat), plan.objective, control, report))
+            trial.set_user_attr("solved", fmean(outcome.solved for outcome in outcomes))
+            trial.set_user_attr("diverged", any(outcome.diverged for outcome in outcomes))
+            trial.set_user_attr("steps", sum(outcome.steps for outcome in outcomes))
+            return outcomes[-1].value
 
         try:
-            outcome = measure(plan.runs(params, trial.number), plan.objective, control, report)
+            return race(plan.problem, trial, run, search.prune)
         except KeyboardInterrupt:
             study.enqueue_trial(params, {"start": is_start})
             raise
         except InputError as error:
             trial.set_user_attr("error", str(error))
             raise
-        for name in ("solved", "diverged", "steps"):
-            trial.set_user_attr(name, getattr(outcome, name))
-        return outcome.value
 
     sharing.run_trial(study, objective, InputError)
