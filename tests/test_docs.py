@@ -7,12 +7,13 @@ import os
 import re
 import runpy
 import shlex
-import subprocess
 import sys
 import uuid
 from pathlib import Path
+from unittest import mock
 
 import pytest
+import stable_baselines3
 
 from dqnlab.config.settings import FIELDS
 from dqnlab.storage.run_folder import read_result
@@ -27,7 +28,8 @@ def run_command(line, cli, tune):
     words = shlex.split(line, comments=True)
     if words[0] == "python" and words[1].startswith(("train/", "tune/")):
         budget = SMALL_RUN if words[1].startswith("train/") else SMALL_STUDY
-        subprocess.run([sys.executable, ROOT / words[1], *words[2:], *budget], check=True)
+        with mock.patch.object(sys, "argv", [*words[1:], *budget]):
+            runpy.run_path(str(ROOT / words[1]), run_name="__main__")
     elif words[0] == "dqnlab-tune":
         if "--storage" in words:
             server = os.environ.get("DQNLAB_TEST_POSTGRES", "sqlite:///shared.db")
@@ -44,19 +46,32 @@ def run_command(line, cli, tune):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page, cli, tune, python):
+def test_page(page, cli, tune, monkeypatch):
     text = page.read_text(encoding="utf-8")
-    for link in re.findall(r"\]\(([^)#:]+)[)#]", text):
-        assert (page.parent / link).exists(), link
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setattr("stable_baselines3.DQN", stable_baselines3.DQN)  # a page replaces it
     for language, name, block in re.findall(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', text, re.M | re.S):
         if name:
             Path(name).write_text(block, encoding="utf-8")
         elif language == "python":
-            python(block)
+            exec(block, {"__name__": "__main__"})
         elif language != "text":  # which shows a command's output
             assert language == "sh"
             for line in block.replace(" && dqnlab", "\ndqnlab").splitlines():
                 run_command(line, cli, tune)
+
+
+def test_links_lead_to_a_page_and_a_heading():
+    broken = []
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / file if file else page
+            headings = (
+                re.findall("^#+ (.+)", target.read_text(encoding="utf-8"), re.M) if anchor and target.exists() else []
+            )
+            anchors = ["", *(re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings)]
+            broken += [f"{page.name}: {file}#{anchor}"] * (not target.exists() or anchor not in anchors)
+    assert broken == []
 
 
 def test_the_settings_reference_is_current_and_explains_every_setting():
