@@ -13,7 +13,6 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-import stable_baselines3
 
 from dqnlab.config.settings import FIELDS
 from dqnlab.storage.run_folder import read_result
@@ -49,7 +48,6 @@ def run_command(line, cli, tune):
 def test_page(page, cli, tune, monkeypatch):
     text = page.read_text(encoding="utf-8")
     monkeypatch.syspath_prepend(Path.cwd())
-    monkeypatch.setattr("stable_baselines3.DQN", stable_baselines3.DQN)  # a page replaces it
     for language, name, block in re.findall(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', text, re.M | re.S):
         if name:
             Path(name).write_text(block, encoding="utf-8")
