@@ -1,3 +1,4 @@
+import gc
 import pickle
 
 import cloudpickle
@@ -11,6 +12,7 @@ class InThisProcess(Pool):
 
     def __init__(self, size, control, wrap=lambda job: job):
         self.size, self.control, self._wrap, self._processes = size, control, wrap, {}
+        gc.freeze()  # as a worker does, since each trial ends with a collection
 
     def run(self, jobs):
         return [pickle.loads(cloudpickle.dumps(self._wrap(job)))(self.control) for job in jobs]
