@@ -8,6 +8,7 @@ from optuna.trial import FrozenTrial, TrialState
 from torch.utils.tensorboard.summary import hparams
 
 from dqnlab.common.text import number, table
+from dqnlab.config.settings import METADATA
 from dqnlab.evaluation import intervals
 from dqnlab.storage.tensorboard import EventLog, log_name
 from dqnlab_tune.finals import Verdict
@@ -81,7 +82,8 @@ def summary(plan: Plan, trials: list[FrozenTrial], verdict: Verdict, found: Find
     for name in plan.space:
         values = [as_choice(getattr(plan.settings(one.params), name)) for one in finalists]
         rows.append([name, *(f"{value:.4g}" if isinstance(value, float) else str(value) for value in values)])
-    start = f"the defaults (preset {plan.start.preset})"
+    changes = sorted(name for name in plan.named if name in METADATA and METADATA[name].tunable)
+    start = f"the defaults (preset {plan.start.preset}{', with your ' * bool(changes)}{', '.join(changes)})"
     if verdict.gain is None:
         conclusion = f"No better than {start}: no finalist beat them on fresh seeds. best.toml keeps them."
     else:
