@@ -130,11 +130,18 @@ def test_input_statistics_are_those_of_all_the_rows():
 
 
 def test_the_pace_goes_by_the_rewards_seen():
-    settings, seen = resolve({"env": "CartPole-v1", "gamma": 0.99, "n_steps": 3}), RewardStatistics(1)
+    settings, seen = resolve({"env": "CartPole-v1", "gamma": 0.99, "n_steps": 5}), RewardStatistics(1)
     assert pace(settings, 1000, seen) == pytest.approx((1, 1 - 1 / 15, 3, 1), abs=1e-3)
     assert pace(settings, 200_000, seen)[1:] == (0.99, 3, settings.hold_random)
-    seen.rewarded, seen.events = 1000, 49
-    assert pace(settings, 1000, seen) == pytest.approx((0.005, 0.99, 3, 20), abs=1e-3)
+    seen.rewarded, seen.events, seen.episodes = 1500, 40, 40
+    assert pace(settings, 1500, seen) == pytest.approx((0.003, 0.99, 3, 10), abs=1e-3)
     seen.rewarded = seen.events = 10**6
-    assert pace(settings, 10**6, seen)[2:] == (1, 1)
+    for seen.episodes, n_steps in ((50_000, 1), (5000, 2), (1000, 5)):
+        assert pace(settings, 10**6, seen)[2:] == (n_steps, 1)
     assert pace(resolve({"env": "CartPole-v1", "gamma": 0.5}), 0, RewardStatistics(1)).gamma == 0.5
+
+
+def test_reward_statistics_count_each_copy_apart():
+    seen = trained(env="Counter-v0", envs=2, gamma=0.5, steps=102, **SHORT).learner._rewards
+    assert (seen.rewarded, seen.events, seen.episodes) == (100, 100, 24)
+    assert seen.largest_return == 4 + 3 / 2 + 2 / 4 + 1 / 8

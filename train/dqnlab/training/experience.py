@@ -32,6 +32,7 @@ class InputStatistics(_Statistics):
 
 class RewardStatistics(_Statistics):
     def __init__(self, envs: int) -> None:
+        self.episodes = 0
         self.rewarded = 0  # steps whose reward was not 0
         self.events = 0  # steps whose reward differed from the one before, or that terminated an episode
         self.largest_return = 0.0  # in size, of the discounted sums so far
@@ -48,5 +49,5 @@ class RewardStatistics(_Statistics):
                 if abs(total) > self.largest_return:
                     self.largest_return = abs(total)
                 if done:
-                    total = 0.0
+                    total, self.episodes = 0.0, self.episodes + 1
             latest[:] = last, total

@@ -14,8 +14,8 @@ from stable_baselines3.dqn.policies import DQNPolicy
 from dqnlab.backends.normalized import Units
 from dqnlab.training.experience import InputStatistics
 
-_LARGEST_RETURN = 4.0
-_FARTHEST = 3.0  # no input seen so far lies further from 0, so a rare flag or an outlier stays moderate
+_LARGEST_RETURN = 3.0
+_FARTHEST = 6.0  # no input seen so far lies further from 0, so a rare flag or an outlier stays moderate
 _TOTAL_VARIANCE = 16.0  # at most, over all inputs: Adam moves a unit by the sum of their sizes
 _RESOLUTION = 1e-6  # of a feature's mean; float32 holds no finer change
 _MOST_GROWTH = 2.0  # of a weight in one correction; what was learned on a sliver of a range says little of the rest

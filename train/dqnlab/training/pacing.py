@@ -5,9 +5,12 @@ from typing import NamedTuple
 from dqnlab.config.settings import LearnerSettings
 from dqnlab.training.experience import RewardStatistics
 
+_REWARDS_TO_HALVE_EPSILON = 5
 _FIRST_HORIZON = 15  # steps
-_REWARDS_TO_HALVE_EPSILON, _REWARDS_FOR_FULL_HORIZON, _REWARDS_FOR_ONE_STEP = 5, 850, 20_000
-_STEPS_FOR_FULL_HORIZON = 200_000  # however few the rewards
+_REWARDS_FOR_FULL_HORIZON, _STEPS_FOR_FULL_HORIZON = 1500, 200_000  # either is enough
+_REWARDS_FOR_SHORT_RETURNS, _STEPS_FOR_SHORT_RETURNS = 2000, 20_000  # both are needed
+_REWARDS_PER_STEP_OF_RETURN = 75  # in one episode
+_EVENTS_TO_HALVE_HOLD = 10
 
 
 class Pace(NamedTuple):
@@ -24,8 +27,12 @@ def pace(settings: LearnerSettings, steps: int, seen: RewardStatistics) -> Pace:
     growth = min(1.0, seen.rewarded / _REWARDS_FOR_FULL_HORIZON + (steps / _STEPS_FOR_FULL_HORIZON) ** 2)
     horizon = _FIRST_HORIZON + growth * (1 / max(1 - settings.gamma, 1e-3) - _FIRST_HORIZON)
     gamma = settings.gamma if growth == 1 else min(settings.gamma, 1 - 1 / horizon)
-    # Long returns spread news quickly, but blame an action for the exploring that follows it.
-    n_steps = max(1, settings.n_steps - (settings.n_steps - 1) * seen.rewarded // _REWARDS_FOR_ONE_STEP)
-    # A random action is worth holding for about as long as the task takes to answer one.
-    hold = max(1, int(growth * min(settings.hold_random, steps / (seen.events + 1))))
+    # Long returns spread a reward quickly, but blame an action for the exploring that follows it.
+    # Over hundreds of small rewards they are still the lesser evil, since each estimate in a chain adds its own bias.
+    settled = min(1.0, seen.rewarded / _REWARDS_FOR_SHORT_RETURNS, steps / _STEPS_FOR_SHORT_RETURNS)
+    first = (settings.n_steps + 1) // 2
+    needed = min(settings.n_steps, seen.rewarded // (seen.episodes + 1) // _REWARDS_PER_STEP_OF_RETURN)
+    n_steps = max(needed, first - int((first - 1) * settled))
+    # Held actions reach new ground in a task that answers every action alike, and elsewhere only waste steps.
+    hold = max(1, int(growth * settings.hold_random / (1 + seen.events / _EVENTS_TO_HALVE_HOLD)))
     return Pace(epsilon, gamma, n_steps, hold)
