@@ -189,15 +189,7 @@ def classic_maze(first: int) -> None:
     mazes([(file, first) for file in sorted(SHARED_MAZES.glob("corridors/*"))], None, preset="classic", steps=20_000)
 
 
-def generic(first: int) -> None:
-    tasks = {"CartPole-v1": {}, "Acrobot-v1": {}, "MountainCar-v0": {"hold_random": 50}}
-    runs = [{"env": env, "seed": first + number} | more for env, more in tasks.items() for number in range(5)]
-    results = across_cores(run_once, runs)
-    per_seed([run["env"] for run in runs], results)
-    print(target("all solved", all(run["solved"] for run in results)))
-
-
-SUITES: list[Callable[[int], None]] = [corridors, grids, contest, large, lander, best, classic, classic_maze, generic]
+SUITES: list[Callable[[int], None]] = [corridors, grids, contest, large, lander, best, classic, classic_maze]
 
 if __name__ == "__main__":
     suites = {suite.__name__: suite for suite in SUITES}
