@@ -85,7 +85,7 @@ def test_a_change_of_units_keeps_the_networks_answers():
     learner.replay_buffer.next_observations[300:400] *= 1.5
     learner.replay_buffer.rewards[300:400] *= 10
     before, gain, reward_gain = learner.weights(), units.gain.copy(), units.reward_gain
-    learner.follow_schedules(400, False)
+    learner.follow_schedules(400)
     assert (units.gain < gain).any() and units.reward_gain < reward_gain / 2
     assert learner.weights() == pytest.approx(before, rel=1e-4, abs=1e-5)
 
