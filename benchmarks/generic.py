@@ -111,7 +111,7 @@ def optimum(task: Task) -> float:
 def _ours(task: Task, seed: int) -> tuple[float, int]:
     # A run stops at its target, with the margin that the stopping rule asks for, or else spends its budget.
     target = (1e15 if task.target is None else task.target * task.reward_factor) - 1e-9
-    settings = {"env_kwargs": task.kwargs, "steps": task.steps, "seed": seed, "target": target}
+    settings: dict[str, Any] = {"env_kwargs": task.kwargs, "steps": task.steps, "seed": seed, "target": target}
     with tempfile.TemporaryDirectory() as folder:
         run = dqnlab.train(task.env, out=folder, quiet=True, pictures=False, **settings)
         if _has_table(task):

@@ -94,6 +94,7 @@ class TicTacToe(gym.Env):
     """Moving second against a player who completes a line when he can, and else moves at random."""
 
     LINES = ((0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6))
+    board: tuple[int, ...]
 
     def __init__(self) -> None:
         self.observation_space = spaces.Box(0, 2, (3, 3), np.int8)  # empty, ours, his
@@ -126,7 +127,7 @@ class TicTacToe(gym.Env):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         super().reset(seed=seed)
-        self.board: tuple[int, ...] = (0,) * 9
+        self.board = (0,) * 9
         self._reply()
         return self._observe(), {}
 
