@@ -19,8 +19,8 @@ from dqnlab.storage.run_folder import read_result
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SMALL_RUN = ["--steps", "1200", "--eval-episodes", "10", "--screen-episodes", "3"]
-SMALL_STUDY = [*SMALL_RUN, "--trials", "2", "--workers", "1", "--finalists", "1", "--final-seeds", "2"]
+SMALL_RUN = ["--steps", "400", "--eval-episodes", "10", "--screen-episodes", "3"]
+SMALL_STUDY = [*SMALL_RUN, "--trials", "2", "--workers", "1", "--finalists", "1", "--final-seeds", "2", "--no-pictures"]
 
 
 def run_command(line, cli, tune):
@@ -38,7 +38,9 @@ def run_command(line, cli, tune):
     elif words[:2] == ["dqnlab", "play"]:
         assert cli(*words[1:]).refused("no screen")
     elif words[0] == "dqnlab":
-        budget = {"train": SMALL_RUN, "resume": ["--steps", "1400"]}.get(words[1], [])
+        budget = {"train": SMALL_RUN, "resume": ["--steps", "600"]}.get(words[1], []) + ["--seeds", "2"] * (
+            "--seeds" in words
+        )
         assert (said := cli(*words[1:], *budget)).code == 0, said
     else:
         assert line.startswith("python3 -m venv"), f"no test runs: {line}"

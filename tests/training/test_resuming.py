@@ -74,11 +74,14 @@ reporting.CHECKPOINT_SHARE = 100
 settings = dict(quiet=True, pictures=False, early_stop=False, eval_episodes=10)
 dqnlab.train("maze", out="killed", steps=400, checkpoint_seconds=0, **settings)
 random.seed(0)
-for _ in range(50):
+for kill in range(50):
+    saved = os.stat("killed/checkpoint.npz").st_mtime_ns
     if not (child := os.fork()):
         dqnlab.resume("killed", steps=10**6, quiet=True)
         os._exit(0)
-    time.sleep(random.uniform(0, 0.25))
+    while kill % 2 and os.stat("killed/checkpoint.npz").st_mtime_ns == saved:  # the others land as it starts
+        time.sleep(0.005)
+    time.sleep(random.uniform(0, 0.05 if kill % 2 else 0.15))
     os.kill(child, signal.SIGKILL)
     assert os.waitpid(child, 0)[1] == signal.SIGKILL
     dqnlab.load("killed")
