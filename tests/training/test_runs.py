@@ -60,6 +60,10 @@ def test_the_maze_gets_a_network_where_a_table_cannot_serve(settings):
     assert not trained(env="maze", steps=10, **settings).settings.tabular
 
 
+def test_the_mazes_network_solves_a_corridor():
+    assert dqnlab.train("maze", maze=2, tabular=False, steps=100_000, **QUICK).solved
+
+
 def test_an_earlier_maze_zip_still_runs_and_can_be_trained_on():
     zipped = FIXTURES / "maze-study-2/best-run/model.zip"
     result = dqnlab.train("maze", init=zipped, steps=8, **QUICK)

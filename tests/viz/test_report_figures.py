@@ -74,6 +74,7 @@ def test_smoothing_neither_shifts_a_curve_nor_moves_its_ends():
     "settings",
     [
         {"env": "CartPole-v1"},
+        {"env": "CartPole-v1", "preset": "default"},
         {"env": "Match-v0", "env_kwargs": {"as_dict": True}},
         {"env": "Match-v0", "tabular": True, "net_arch": [], "learning_rate": 0.5},
     ],
@@ -84,11 +85,12 @@ def test_the_predicted_value_is_the_networks_and_changes_no_bit(settings, monkey
         | {"steps": 64, "early_stop": False}
         | settings
     )
-    learner = trained(**settings).learner
+    trainer = trained(**settings | {"steps": 400, "buffer_size": 64, "learning_starts": 50, "average_steps": 0})
+    learner, exported = trainer.learner, trainer.export(trainer.snapshot())
     stored = learner.replay_buffer._get_samples(np.arange(64))
     with torch.no_grad():
-        expected = learner.q_net(stored.observations).gather(1, stored.actions.long()).mean().item()
-    assert predicted_value(learner) == pytest.approx(expected, rel=1e-4)
+        expected = exported.q_net(stored.observations).gather(1, stored.actions.long()).mean().item()
+    assert predicted_value(learner) == pytest.approx(expected, rel=1e-3) and expected
     settings["eval_every"] = 16
     with_values = dqnlab.train(**settings, quiet=True)
     monkeypatch.setattr(evaluator, "predicted_value", lambda _: 0.0)

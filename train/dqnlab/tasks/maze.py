@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 from dqnlab.common.errors import InputError
 from dqnlab.config.settings import Settings
 from dqnlab.tasks.episodes import Episode, OnStep, Policy, play_episode
-from dqnlab.tasks.presets import GENERIC, NO_AIDS, PLAIN, Preset
+from dqnlab.tasks.presets import NO_AIDS, PLAIN, Preset
 from dqnlab.tasks.profile import Keys, SinglePath, Symmetry, TaskProfile
 
 if TYPE_CHECKING:
@@ -42,11 +42,29 @@ _TABLE: Preset = NO_AIDS | {
 }
 _OFF_THE_LATTICE: Preset = {"learning_rate": 0.1, "eval_episodes": 100}  # a tile's moves end in several places
 _ENDLESS: Preset = {"reward_shift": -0.4, "gamma": 0.998}  # the course's goal ends nothing, and must cost nothing
-_NETWORK: Preset = GENERIC | {
+_NETWORK: Preset = {
     "env_kwargs": {"observation": "fourier"},
+    "steps": 1_000_000,
+    "learning_rate": 3e-3,
+    "learning_rate_decay": 1.0,
     "gamma": 0.998,
+    "n_steps": 4,
     "advantage": 0.8,
+    "batch_size": 64,
+    "train_freq": 4,
+    "target_update_interval": 40,
+    "tau": 1.0,
+    "buffer_size": 10_000,
+    "learning_starts": 200,
+    "exploration_initial_eps": 0.2,
+    "exploration_final_eps": 0.2,
+    "hold_random": 30,
+    "patience": 3000,
     "reward_shift": -0.4,
+    "reward_scale": 0.12,
+    "scale_inputs": False,
+    "average_steps": 0,
+    "eval_every": 200,
 }
 
 _CLASSIC = NO_AIDS | {

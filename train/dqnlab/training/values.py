@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from dqnlab.agent.dqn import DQN
 from dqnlab.backends.encoding import for_each
+from dqnlab.training.learner import Learner
 
 _MOST_ROWS, _LEAST_ROWS = 64, 4
 _MOST_PRODUCTS = 2_000_000  # which keeps a large network's answer far cheaper than an evaluation
 
 
 @torch.no_grad()
-def predicted_value(model: DQN) -> float:
+def predicted_value(model: Learner) -> float:
     """The mean of Q(s, a) over transitions spread evenly through the replay buffer.
 
     It takes the stored action and not the best, because nothing trains the value of an action that is masked.
@@ -25,10 +25,16 @@ def predicted_value(model: DQN) -> float:
     weights = sum(parameter.numel() for parameter in model.q_net.parameters())
     count = _MOST_ROWS if model.tabular else min(_MOST_ROWS, max(_LEAST_ROWS, _MOST_PRODUCTS // weights))
     rows = np.linspace(0, buffer.size() - 1, count).astype(int)
-    observations = for_each(buffer.observations, lambda part: torch.as_tensor(part[rows, 0], device=model.device))
+    stored, units = (
+        for_each(buffer.observations, lambda part: part[rows, 0]),
+        model.normalizer and model.normalizer.units,
+    )
+    seen = units.convert(stored) if units else stored
+    observations = for_each(seen, lambda part: torch.as_tensor(part, device=model.device))
     if model.tabular:  # through the network, each state would become a row as wide as the table
         table: Any = model.q_net.q_net[0]
         values = table.weight.T[observations.long().ravel()] + table.bias
     else:
         values = model.q_net(observations)
-    return float(values.numpy(force=True)[np.arange(count), buffer.actions[rows, 0, 0]].mean())
+    mean = float(values.numpy(force=True)[np.arange(count), buffer.actions[rows, 0, 0]].mean())
+    return mean / (units.reward_gain or math.inf) if units else mean  # with no reward yet, every value is 0
