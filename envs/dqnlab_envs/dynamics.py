@@ -29,7 +29,7 @@ FIRST_RAY = 2 + 3 * KEPT_MOVES  # in a sensor observation
 FIRST_TRAIL = FIRST_RAY + 3  # in a trail observation, after the goal's direction and nearness
 
 
-@inner
+@inner(forceinline=True)  # a call would copy every field of `rules`
 def _find_goal(rules: Rules, state: np.ndarray) -> tuple[float, float, float, bool]:
     """The offset and distance to the nearest goal, and whether the agent is at any.
 
@@ -56,7 +56,7 @@ def _exploring_reward(staleness: float, visits: float, progress: float) -> float
     return 1.2 * staleness - 1.3 - 0.25 * math.log(visits)
 
 
-@inner
+@inner(forceinline=True)
 def move(rules: Rules, state: np.ndarray, push_x: float, push_y: float, reward: int) -> tuple[float, bool]:
     """Apply one action to `state`. Returns the reward, and whether the agent is at a goal."""
     length = math.sqrt(push_x * push_x + push_y * push_y)
@@ -85,7 +85,7 @@ def move(rules: Rules, state: np.ndarray, push_x: float, push_y: float, reward: 
     return shaped if reward == _COURSE else shaped - STEP_COST, arrived
 
 
-@kernel
+@kernel(forceinline=True)
 def observe(rules: Rules, state: np.ndarray, kind: int, vectors: np.ndarray, out: np.ndarray) -> int:
     """Write an observation's features, or return its tile. `vectors` are Fourier frequencies or rays' directions."""
     x, y = state[X], state[Y]
@@ -115,7 +115,7 @@ def observe(rules: Rules, state: np.ndarray, kind: int, vectors: np.ndarray, out
     return 0
 
 
-@kernel
+@kernel(forceinline=True)
 def step(
     rules: Rules,
     state: np.ndarray,
