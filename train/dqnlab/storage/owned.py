@@ -102,13 +102,13 @@ class OwnedFolder:
     @contextmanager
     def writing(self, name: str, editable: bool = False) -> Iterator[IO[bytes]]:
         """An `editable` file is replaced even if the user has changed it, so its writer must keep those changes."""
-        if not (editable and self.lists(name)):
+        earlier = self._digest_of(name)
+        if earlier not in self._digests.get(name, ()) and not (editable and self.lists(name)):
             self.check([name])
         with replacing(self.path / name) as file:
             yield file
             file.seek(0)
             # The manifest goes first and lists both versions, so that a kill between the two renames does no harm.
-            earlier = self._digest_of(name)
             self._digests[name] = [_digest(file), *filter(None, [earlier])]
             self.save_manifest()
 

@@ -27,6 +27,11 @@ def is_callable_text(text: str) -> bool:
     return text.endswith((")", ">"))
 
 
+def is_local(text: str) -> bool:
+    """Whether it stands for a callable that cannot be imported."""
+    return text.startswith("<")
+
+
 def to_text(value: Any) -> Any:
     """The text for a callable. Any other value is left for the setting's own check."""
     if not callable(value):
@@ -59,7 +64,7 @@ def give_again(text: str, value: Any) -> None:
     """Let `value` stand for the callable that a stored run knows by this text."""
     if value is None or to_text(value) == text:
         return
-    if not (text.startswith("<") and callable(value)):
+    if not (is_local(text) and callable(value)):
         raise InputError(f"a run's environment cannot change when it goes on, and this one's has {text}")
     given[text] = value
 
@@ -68,7 +73,7 @@ def carrying(texts: Iterable[str], job: Callable[..., Any]) -> Callable[..., Any
     """`job`, made to take along to a worker process those of these callables that it could not import."""
     import cloudpickle
 
-    local = {text: from_text(text) for text in texts if text.startswith("<")}
+    local = {text: from_text(text) for text in texts if is_local(text)}
     try:
         return partial(_call_with, cloudpickle.dumps(local), job)
     except (TypeError, pickle.PicklingError) as error:
@@ -83,7 +88,7 @@ def _call_with(local: bytes, job: Callable[..., Any], *arguments: Any) -> Any:
 def from_text(text: str) -> Callable[..., Any]:
     if text in given:
         return given[text]
-    if text.startswith("<"):
+    if is_local(text):
         raise InputError(f"{text} was given in Python, and cannot be imported; pass it again as env= or wrappers=")
     function, positional, keywords = _find(text)
     return lambda *first, **more: function(*first, *positional, **keywords | more)

@@ -50,13 +50,10 @@ class SavedAgent:
         with self.open(render_mode) as task:
             yield task, task.greedy_policy(rebuild(self.archive, task.env, device="cpu"))
 
-    def _is_same_task(self) -> bool:
-        recorded = self.archive.ours.get("env", "")
-        return recorded == self.spec.id or (recorded.startswith("<") and callables.is_callable_text(self.spec.id))
-
     def evaluate(self, seeds: range, progress: Progress) -> Evaluation:
         with self.acting() as (task, policy):
-            target = self.archive.ours.get("target") if self._is_same_task() else None
+            ours = self.archive.ours
+            target = ours.get("target") if _stands_for(self.spec.id, ours.get("env", "")) else None
             target = target if isinstance(target, int | float) else task.default_target()
             return score_policy(policy, task, self.spec.id, seeds, target, progress)
 
@@ -73,7 +70,7 @@ def _spec_of(archive: Archive, given: dict[str, Any], overrides: dict[str, Any])
     if not env:
         rebuild(archive, device="cpu")  # another algorithm's zip is refused as that
         raise InputError(f"{archive.path} does not record its environment; name it with --env")
-    if env_id(env) != recorded and not (recorded.startswith("<") and callables.is_callable_text(env)):
+    if not _stands_for(env, recorded):
         return EnvSpec.create(env, overrides, given.get("wrappers", ()), numbers_only)
     needs = [] if "env" in given or not _runs_code(recorded) else [f"--env {shlex.quote(recorded)}"]
     if "wrappers" not in given and not all(wrapper in callables.given for wrapper in wrappers):
@@ -84,6 +81,11 @@ def _spec_of(archive: Archive, given: dict[str, Any], overrides: dict[str, Any])
         raise InputError(f"{archive.path} was trained with a function that cannot be imported; pass env= and wrappers=")
     spec = EnvSpec.create(env, kwargs, given.get("wrappers", wrappers), numbers_only)
     return spec.on_split("test").with_kwargs(overrides)
+
+
+def _stands_for(env: str, recorded: str) -> bool:
+    """Whether this is the recorded environment, or a factory given again for one that cannot be imported."""
+    return env_id(env) == recorded or (callables.is_local(recorded) and callables.is_callable_text(env))
 
 
 def _runs_code(env: str) -> bool:
