@@ -12,7 +12,11 @@ from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback
 from stable_baselines3.common.monitor import Monitor
 
 import dqnlab
+from dqnlab.parallel import groups
 from dqnlab.tasks import callables
+from dqnlab_tune.plan import make_plan
+from dqnlab_tune.requests import Request, SweepOptions
+from dqnlab_tune.sweeps.design import make_design
 from support import QUICK, QUICK_FLAGS, Match, final_tensors
 
 SHORT = QUICK | {"steps": 300, "learning_starts": 100, "eval_every": 100, "early_stop": False}
@@ -64,6 +68,17 @@ def test_no_illegal_action_reaches_the_environment(cli, source, unusual):
     assert dqnlab.evaluate("a", 5).mean == 10
 
 
+def test_groups_studies_and_sweeps_say_once_what_is_left_out(capsys):
+    request = Request.create("Picky-v0", {"env_kwargs": {"text": True}}, None, None, None, None)
+    for lay_out in (
+        lambda: groups.prepare(request.start, 2, "group"),
+        lambda: make_plan(request.start),
+        lambda: make_design(request, request.start, SweepOptions({"tau": [0.1, 1.0]}, 2, False, (), None)),
+    ):
+        lay_out()
+        assert capsys.readouterr().err.count("not numbers: hint.") == 1
+
+
 def test_too_many_combinations_of_actions_are_refused():
     def make():
         (env := Match()).action_space = spaces.MultiBinary(11)
@@ -112,6 +127,13 @@ def test_importable_code_resumes_from_the_command_line_and_is_never_run_for_a_zi
     words = "factories.make()", "--wrappers", "gymnasium.wrappers.FrameStackObservation(2)"
     assert cli("train", *words, "--config", "a/config.toml", "--steps", 400, "--out", "b").code == 0
     assert cli("resume", "a", "--steps", 400).code == 0 and final_tensors("a") == final_tensors("b")
+
+
+def test_a_bracket_in_an_argument_does_not_hide_which_code_a_zip_needs(cli, monkeypatch):
+    Path("rules.py").write_text("def keep(env, rule): return env")
+    monkeypatch.syspath_prepend(".")
+    dqnlab.train("CartPole-v1", wrappers=["rules.keep(rule='x<1')"], out="a", **SHORT)
+    assert cli("eval", "a/model.zip").refused("--wrappers", "x<1") and cli("eval", "a", "--episodes", 1).code == 0
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from dqnlab.config.checks import coerce_all
 from dqnlab.config.settings import METADATA, Settings
 from dqnlab.storage.zips.archive import file_content
 from dqnlab.tasks.spec import EnvSpec
-from dqnlab.training.run import Inputs
+from dqnlab.training.run import Inputs, say_what_is_left_out
 from dqnlab.training.trainer import Trainer
 from dqnlab_tune.objective import REPORTS_PER_RUN
 from dqnlab_tune.search.problem import Problem
@@ -92,6 +92,7 @@ def make_plan(
 ) -> Plan:
     with Trainer(start) as trainer:
         trainer.check()
+        say_what_is_left_out(trainer.task)
         spec, start, inputs = trainer.spec, trainer.settings, Inputs(trainer)
         is_single_path = trainer.task.single_path() is not None
         is_solvable = is_single_path or trainer.rule.target is not None

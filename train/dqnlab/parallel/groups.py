@@ -20,6 +20,7 @@ def prepare(settings: Settings, count: int, out: PathLike | None) -> Path:
     coerce("seed", settings.seed + count - 1)
     with Trainer(settings) as trainer:
         trainer.check()
+        run.say_what_is_left_out(trainer.task)
         inputs, group = run.Inputs(trainer), run.new_folder(out, trainer.spec.name)
     names = {seed: f"seed-{seed}" for seed in range(settings.seed, settings.seed + count)}
     with group.locked():

@@ -29,6 +29,7 @@ from dqnlab.storage.run_folder import (
 )
 from dqnlab.storage.zips.archive import Archive, file_content
 from dqnlab.storage.zips.environments import SavedAgent
+from dqnlab.tasks.profile import TaskProfile
 from dqnlab.tasks.resolving import resolve
 from dqnlab.training.clock import Stopwatch
 from dqnlab.training.reporting import LogCurves, RecordValueMaps, SavePeriodically, ShowProgress
@@ -67,7 +68,8 @@ def start(settings: Settings, out: PathLike | None, control: Control, owner: str
     clock = Stopwatch().start()
     with Trainer(settings) as trainer:
         trainer.check()
-        _say_what_is_left_out(trainer)
+        if not owner:  # a study has said so already
+            say_what_is_left_out(trainer.task)
         inputs, folder = Inputs(trainer), new_folder(out, trainer.spec.name)
         folder.check_unused(inputs.names)
         with folder.locked():
@@ -78,8 +80,8 @@ def start(settings: Settings, out: PathLike | None, control: Control, owner: str
             return Run(folder, trainer, control, clock).finish(callback)
 
 
-def _say_what_is_left_out(trainer: Trainer) -> None:
-    for layer in layers_of(trainer.task.env):
+def say_what_is_left_out(task: TaskProfile) -> None:
+    for layer in layers_of(task.env):
         if isinstance(layer, KeepNumbers):
             print(
                 f"Left out of the observations, as they are not numbers: {', '.join(layer.left_out)}.", file=sys.stderr

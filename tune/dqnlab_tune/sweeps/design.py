@@ -10,6 +10,7 @@ from dqnlab.config.checks import coerce
 from dqnlab.config.settings import Settings, added_since
 from dqnlab.tasks.resolving import resolve
 from dqnlab.tasks.spec import EnvSpec
+from dqnlab.training.run import say_what_is_left_out
 from dqnlab.training.trainer import Trainer
 from dqnlab_tune.plan import identity_of
 from dqnlab_tune.requests import Request, SweepOptions
@@ -36,7 +37,9 @@ class Design(NamedTuple):
 
 def make_design(request: Request, start: Settings, options: SweepOptions) -> Design:
     coerce("seed", start.seed + options.seeds - 1)
-    identity = identity_of(start, EnvSpec.from_settings(start)) | {"objective": "sweep", "space": {}}
+    with (spec := EnvSpec.from_settings(start)).open() as task:
+        say_what_is_left_out(task)
+    identity = identity_of(start, spec) | {"objective": "sweep", "space": {}}
     found: dict[str, Combination] = {}
     alone: dict[str, list[Combination]] = {}
     for changes in combinations(options.grid, options.one_at_a_time):

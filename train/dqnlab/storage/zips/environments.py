@@ -72,13 +72,14 @@ def _spec_of(archive: Archive, given: dict[str, Any], overrides: dict[str, Any])
         raise InputError(f"{archive.path} does not record its environment; name it with --env")
     if not _stands_for(env, recorded):
         return EnvSpec.create(env, overrides, given.get("wrappers", ()), numbers_only)
-    needs = [] if "env" in given or not _runs_code(recorded) else [f"--env {shlex.quote(recorded)}"]
+    needs = {} if "env" in given or not _runs_code(recorded) else {"--env": [recorded]}
     if "wrappers" not in given and not all(wrapper in callables.given for wrapper in wrappers):
-        needs.append(f"--wrappers {shlex.join(wrappers)}")
-    if needs and "<" not in str(needs) and not _run_names(archive, recorded, wrappers):
-        raise InputError(f"{archive.path} names code that it needs; to run that code, give {' '.join(needs)}")
-    if needs and "<" in str(needs):
+        needs["--wrappers"] = wrappers
+    if any(callables.is_local(text) for texts in needs.values() for text in texts):
         raise InputError(f"{archive.path} was trained with a function that cannot be imported; pass env= and wrappers=")
+    if needs and not _run_names(archive, recorded, wrappers):
+        flags = " ".join(f"{flag} {shlex.join(texts)}" for flag, texts in needs.items())
+        raise InputError(f"{archive.path} names code that it needs; to run that code, give {flags}")
     spec = EnvSpec.create(env, kwargs, given.get("wrappers", wrappers), numbers_only)
     return spec.on_split("test").with_kwargs(overrides)
 
