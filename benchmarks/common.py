@@ -20,9 +20,10 @@ import torch
 
 import dqnlab
 from dqnlab.common.control import Control, foreground
+from dqnlab.common.cores import cores
 from dqnlab.common.text import table
 from dqnlab.config.settings import DQN_OPTIONS, METADATA
-from dqnlab.parallel.pool import Pool, cores
+from dqnlab.parallel.pool import Pool
 from dqnlab.storage.run_folder import read_result
 from dqnlab.tasks.resolving import resolve
 

@@ -47,6 +47,42 @@ def test_a_curve_is_unbiased_and_the_same_for_any_target():
     assert abs(fmean(curves[0]) - 195) < 3 * stdev(curves[0]) / 1000**0.5
 
 
+def test_with_no_target_to_confirm_a_run_plays_only_the_curves_episodes():
+    rule, played = noisy_rule(0)
+    curve(rule, 20)
+    assert len(played) == 20
+
+
+def test_long_episodes_space_out_the_evaluations_unless_eval_every_is_given():
+    def steps(**settings):
+        trainer = trained(env="Counter-v0", env_kwargs={"length": 700}, steps=3100, learning_starts=10**6, **settings)
+        return [row["steps"] for row in trainer.evaluator.history]
+
+    assert steps() == [1000, 3100] and steps(eval_every=1000) == [1000, 2000, 3000]
+
+
+@pytest.mark.parametrize(("steps", "most_episodes", "least_wins"), [(1000, 44, 60), (10**6, 363, 95)])
+def test_the_race_costs_what_the_run_can_afford_and_finds_the_best(steps, most_episodes, least_wins):
+    """Five policies score 0, and one leads by so many standard deviations."""
+    wins, lead = 0, 0.6 if steps > 1000 else 1
+    for trial in range(100):
+        played = []
+
+        def player(snapshot, played=played, trial=trial):
+            def play(purpose, number):
+                played.append(random.Random(f"{trial} {snapshot.steps} {number}").gauss(snapshot.weights, 1))
+                return Episode(played[-1], 100, None)
+
+            return play
+
+        rule = TargetRule(resolve({"env": "Counter-v0"}), player, TaskProfile(Counter()))
+        *shortlist, last = (Snapshot((), place, lead * (place == trial % 6)) for place in range(6))
+        rule.load_state_dict({"shortlist": shortlist, "met_at": None, "evaluated_at": steps, "episode_steps": 100})
+        wins += rule.select(last).steps == trial % 6
+        assert len(played) <= most_episodes
+    assert wins >= least_wins
+
+
 def test_a_runs_history_is_the_same_for_any_target():
     def scores(target):
         trainer = trained(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 from weakref import WeakKeyDictionary
 
 import gymnasium as gym
@@ -38,9 +38,11 @@ from dqnlab.tasks.spec import EnvSpec
 from dqnlab.training import run
 from dqnlab.training.result import Result
 from dqnlab.viz import playback
-from dqnlab.viz.comparison import Comparison
 from dqnlab.viz.options import CURVES, FORMATS, FigureOptions
-from dqnlab.viz.run import draw_run
+from dqnlab.viz.run import draw_run, drawing_ahead
+
+if TYPE_CHECKING:
+    from dqnlab.viz.comparison import Comparison
 
 Env = str | Callable[..., gym.Env]  # a name, an id or a factory
 _loaded_from = WeakKeyDictionary[DQN, Archive]()  # a loaded model is scored in the environment that its zip records
@@ -117,18 +119,20 @@ def _finish_group(folder: Path, changes: dict[str, Any], quiet: bool) -> list[Re
 def start_run(
     settings: Settings, out: PathLike | None, control: Control, owner: str = "", callback: Any = None
 ) -> Result:
-    return _with_pictures(run.start(settings, out, control, owner, callback))
+    return _with_pictures(settings, partial(run.start, settings, out, control, owner, callback))
 
 
 def resume_run(
     folder: Path, control: Control, changes: dict[str, Any] | None = None, owner: str = "", callback: Any = None
 ) -> Result:
-    return _with_pictures(run.resume(folder, changes or {}, control, owner, callback))
+    return _with_pictures(None, partial(run.resume, folder, changes or {}, control, owner, callback))
 
 
-def _with_pictures(result: Result) -> Result:
-    if resolve({}, result.folder / CONFIG).has_pictures:
-        draw_run(result.folder)
+def _with_pictures(settings: Settings | None, finish: Callable[[], Result]) -> Result:
+    with drawing_ahead(settings is not None and settings.has_pictures) as draw:
+        result = finish()
+        if (settings or resolve({}, result.folder / CONFIG)).has_pictures:
+            draw_run(result.folder, draw)
     return result
 
 
@@ -208,17 +212,17 @@ def show_agent(agent: SavedAgent, seeds: range, gif: PathLike | None) -> Iterato
         print(f"Wrote {path}")
 
 
-def compare(*runs: Any, out: PathLike | Sequence[PathLike] | None = None, **options: Any) -> Comparison:
+def compare(*runs: Any, out: PathLike | Sequence[PathLike] | None = None, **options: Any) -> "Comparison":
     """Each argument is a group: `[NAME=]` a run, a folder of runs or a pattern, or what `train` gave.
 
     A dict names its groups. `out` is one or several files to write, and `options` are those of docs/figures.md.
     """
-    return _written(Comparison(_groups(runs), FigureOptions.checked(options)), out)
+    return _written(out, _groups(runs), FigureOptions.checked(options))
 
 
-def plot(runs: Any, out: PathLike | Sequence[PathLike] | None = None, **options: Any) -> Comparison:
+def plot(runs: Any, out: PathLike | Sequence[PathLike] | None = None, **options: Any) -> "Comparison":
     """The curves of one run or of one group of seeds, with the same arguments as `compare`."""
-    return _written(Comparison(_groups([runs]), FigureOptions.checked(options), CURVES), out)
+    return _written(out, _groups([runs]), FigureOptions.checked(options), CURVES)
 
 
 def _groups(groups: Sequence[Any]) -> Groups:
@@ -237,7 +241,10 @@ def _groups(groups: Sequence[Any]) -> Groups:
     return {re.sub("\0.*\0", lambda key: names[key[0]], name): runs for name, runs in read_groups(texts).items()}
 
 
-def _written(comparison: Comparison, out: PathLike | Sequence[PathLike] | None) -> Comparison:
+def _written(out: PathLike | Sequence[PathLike] | None, *arguments: Any) -> "Comparison":
+    from dqnlab.viz.comparison import Comparison  # it loads matplotlib
+
+    comparison = Comparison(*arguments)
     given: Any = out if isinstance(out, list | tuple) else [] if out is None else [out]
     for path in [picture_path(one, "", *(f".{form}" for form in (*FORMATS, "csv"))) for one in given]:
         write_bytes(path, comparison.encoded(path.suffix[1:].lower()))

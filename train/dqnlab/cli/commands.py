@@ -125,7 +125,7 @@ def _compare(arguments: Namespace) -> None:
     _print_figure(comparison, paths)
 
 
-def _print_figure(comparison: api.Comparison, paths: list[Any]) -> None:
+def _print_figure(comparison: "api.Comparison", paths: list[Any]) -> None:
     print(*filter(None, [comparison.caption]), *(f"Wrote {path}" for path in paths), sep="\n")
 
 

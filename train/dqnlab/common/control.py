@@ -1,5 +1,6 @@
 """How long work shows its progress, and hears of Ctrl-C or SIGTERM at a point where it can safely stop."""
 
+import os
 import signal
 import threading
 import time
@@ -49,11 +50,13 @@ class Progress:
     def __init__(self, control: Control | None = None, name: str = "", total: int = 0) -> None:
         self._control, self._name = control or Control(), name
         self.done, self.total, self.status = 0, total, ""
-        self._due = 0.0
+        self._due, self._process = 0.0, os.getpid()
 
     def poll(self) -> None:
         if (now := time.monotonic()) >= self._due:
             self._due = now + POLL_SECONDS
+            if os.getpid() != self._process:  # a forked helper has no say in either
+                return
             if self._control.should_stop():
                 raise Interrupted
             self._control.report(self._name, self.done, self.total, self.status)

@@ -139,7 +139,7 @@ class StoppingSettings:
     stop_rule: str = _fixed("greedy", "Which rule decides when to stop.", choices=("greedy", "classic"))
     target: float = _fixed(math.nan, "The mean score that solves the task; nan for the environment's own.", -1e15)
     patience: int = _fixed(2500, "Steps that a maze's path must go without getting shorter.", 0)
-    eval_every: int = _fixed(1000, "Steps between evaluations, until 4% of the steps so far is more.", 1)
+    eval_every: int = _fixed(0, "Steps between evaluations; 0 for 1,000, or more where episodes are long.", 0)
     screen_episodes: int = _fixed(10, "The most episodes in a periodic evaluation.", 3, 10**6)
     eval_episodes: int = _fixed(100, "Episodes that confirm a policy, and again that score the zip.", 10, 10**6)
 

@@ -49,6 +49,11 @@ class StoppingRule(ABC):
         self.shortlist: list[Snapshot] = []  # best first
         self.met_at: int | None = None
 
+    @property
+    def least_steps(self) -> int:
+        """About how many steps the shortest evaluation now plays. It must not depend on the target."""
+        return 0
+
     def is_due(self, training: Training) -> bool:
         """Whether to evaluate now, ahead of the timetable."""
         return False

@@ -1,5 +1,6 @@
 """A policy's score on the test seeds."""
 
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from statistics import fmean, median
 from typing import Any
@@ -7,8 +8,10 @@ from typing import Any
 from dqnlab.common.control import Progress
 from dqnlab.common.text import number
 from dqnlab.evaluation import intervals
-from dqnlab.tasks.episodes import Policy
+from dqnlab.evaluation.sharing import in_order
+from dqnlab.tasks.episodes import Episode, Policy
 from dqnlab.tasks.profile import TaskProfile
+from dqnlab.wrappers.checks import repeats
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,13 +47,26 @@ class Evaluation:
 
 
 def score_policy(
-    policy: Policy, task: TaskProfile, env_id: str, seeds: range, target: float | None, progress: Progress
+    policy: Policy,
+    task: TaskProfile,
+    env_id: str,
+    seeds: range,
+    target: float | None,
+    progress: Progress,
+    may_share: bool = False,
 ) -> Evaluation:
+    """`may_share` promises that the policy keeps nothing from one episode to the next."""
+
+    def play(number: int) -> tuple[Episode, int | None]:
+        episode = task.play(policy, seeds[number], progress.poll)
+        return episode, task.shortest_path() if episode.success else None
+
     played, paths = [], []
-    for progress.done, seed in enumerate(seeds):
-        played.append(episode := task.play(policy, seed, progress.poll))
-        if episode.success and (fewest := task.shortest_path()):
-            paths.append((episode.steps, fewest, episode.steps / fewest))
+    with closing(in_order(play, len(seeds), lambda: may_share and repeats(task.env))) as series:
+        for progress.done, (episode, fewest) in enumerate(series, 1):
+            played.append(episode)
+            if fewest:
+                paths.append((episode.steps, fewest, episode.steps / fewest))
     returns, successes = [episode.total for episode in played], None
     threshold = None if task.scores_success else target
     if any(episode.success is not None for episode in played):

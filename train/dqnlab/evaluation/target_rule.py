@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import partial
+from contextlib import closing
+from functools import lru_cache, partial
 from statistics import fmean
 from typing import Any
 
@@ -12,11 +13,16 @@ from dqnlab.common.text import number
 from dqnlab.config.settings import StoppingSettings
 from dqnlab.evaluation.rule import Measurement, Player, Snapshot, StoppingRule, Training, given_target
 from dqnlab.evaluation.scores import Evaluation
+from dqnlab.evaluation.sharing import in_order
 from dqnlab.tasks.episodes import Episode
 from dqnlab.tasks.profile import TaskProfile
+from dqnlab.wrappers.checks import repeats
 
 _SHORTLIST = 5
 _SURE = 2.5  # standard errors
+# Steps of evaluation for each step of training.
+_CURVE_SHARE, _RACE_SHARE = 1 / 4, 1 / 8
+_LEAST_HEAT = 4  # episodes for each policy in a round of the race
 
 
 def _bound(scores: list[float], errors: float) -> float:
@@ -24,49 +30,61 @@ def _bound(scores: list[float], errors: float) -> float:
     return fmean(scores) + errors * float(np.std(scores, ddof=1)) / math.sqrt(len(scores))
 
 
-def _is_behind(bar: float, scores: list[float]) -> bool:
-    return len(scores) >= 10 and _bound(scores, 1.5) < bar
-
-
 class TargetRule(StoppingRule):
     def __init__(self, settings: StoppingSettings, player: Player, task: TaskProfile) -> None:
         super().__init__(settings, player)
-        self.measure, self._score = task.measure, task.score
+        self.measure, self._score, self._repeats = task.measure, task.score, partial(repeats, task.env)
         self.target = task.default_target() if (given := given_target(settings)) is None else given
         self._evaluated_at, self._episode_steps = 0, 0.0  # the latest evaluation's step, and its episodes' length
+        self._least_episodes = math.ceil(settings.screen_episodes / 10)
+        self._recent: list[float] = []  # the scores of the latest screens' episodes
 
     def evaluate(self, snapshot: Snapshot, training: Training) -> Measurement:
-        play, bar = self._player(snapshot), -math.inf if self.target is None else self.target
-        counted = self._curve_episodes(snapshot.steps)
-        is_seeking = self.met_at is None and self._settings.stop_rule == "greedy"
+        play, counted, most = (
+            self._player(snapshot),
+            self._curve_episodes(snapshot.steps),
+            self._settings.screen_episodes,
+        )
+        target = self.target if self.met_at is None and self._settings.stop_rule == "greedy" else None
         # What a confirmation will ask for above the target, in standard deviations.
-        margin = _SURE * (2 / self._settings.eval_episodes) ** 0.5 if is_seeking else 0
+        margin = _SURE * (2 / self._settings.eval_episodes) ** 0.5
 
         def is_short(scores: list[float]) -> bool:
             # Episodes cost more than learning does, so a screen gives a policy no benefit of the doubt.
-            return len(scores) >= counted and fmean(scores) - margin * float(np.std(scores)) < bar
+            return len(scores) >= counted and (target is None or fmean(scores) - margin * np.std(scores) < target)
 
-        screen = self._play_until(partial(play, f"screen {snapshot.steps}"), self._settings.screen_episodes, is_short)
-        has_passed = not is_short(list(map(self._score, screen)))
-        rank, is_met = self._rank(screen), self.is_due(training)  # a rule asks for an evaluation only when it is met
-        if is_seeking and has_passed and self.target is not None:
-            is_met, rank = self._confirm(partial(play, f"confirm {snapshot.steps}"), self.target)
+        screen = self._play_until(
+            partial(play, f"screen {snapshot.steps}"), counted if target is None else most, is_short
+        )
+        scores = list(map(self._score, screen))
+        recent, (score, total) = [*self._recent, *scores][-most:], self._rank(screen)
+        # A few lucky episodes should not hold a place on the shortlist, so the policies just before have a say.
+        rank = min(score, fmean(recent)), total
+        is_met = self.is_due(training)  # a rule asks for an evaluation only when it is met
+        if target is not None and not is_short(scores):
+            is_met, rank = self._confirm(partial(play, f"confirm {snapshot.steps}"), target)
         if is_met:
             self.met_at, self.shortlist = snapshot.steps, []
         listed = [*self.shortlist, snapshot._replace(rank=rank)]
         self.shortlist = sorted(listed, key=lambda one: (one.rank, one.steps), reverse=True)[:_SHORTLIST]
         self._evaluated_at, self._episode_steps = snapshot.steps, fmean(one.steps for one in screen[:counted])
-        score = fmean(map(self._score, screen[:counted]))
+        self._recent, score = recent, fmean(scores[:counted])
         return Measurement(score, counted, score)
 
     def _curve_episodes(self, steps: int) -> int:
-        """How many of a screen's episodes make the curve's point: about half the steps that training took meanwhile.
+        """How many of a screen's episodes make the curve's point.
 
         The number is fixed before any is played, which keeps their mean unbiased, and the same for any target.
         """
-        most = self._settings.screen_episodes
-        affordable = int((steps - self._evaluated_at) / 2 / self._episode_steps) if self._episode_steps else 0
-        return min(most, max(math.ceil(most / 10), affordable))
+        affordable = self._affordable(_CURVE_SHARE * (steps - self._evaluated_at))
+        return min(self._settings.screen_episodes, max(self._least_episodes, affordable))
+
+    @property
+    def least_steps(self) -> int:
+        return int(self._least_episodes * self._episode_steps)
+
+    def _affordable(self, steps: float) -> int:
+        return int(steps / self._episode_steps) if self._episode_steps else 0
 
     def _confirm(self, play: Callable[[int], Episode], target: float) -> tuple[bool, tuple[float, float]]:
         """Whether the policy clears the target on fresh episodes, and its rank by those."""
@@ -89,28 +107,37 @@ class TargetRule(StoppingRule):
     ) -> list[Episode]:
         episodes: list[Episode] = []
         scores: list[float] = []
-        while not scores or not (len(scores) == most or is_decided(scores)):
-            episodes.append(play(len(episodes)))
-            scores.append(self._score(episodes[-1]))
+        with closing(in_order(play, most, self._repeats)) as series:
+            for episode in series:
+                episodes.append(episode)
+                scores.append(self._score(episode))
+                if is_decided(scores):
+                    break
         return episodes
 
     def _rank(self, episodes: list[Episode]) -> tuple[float, float]:
         return fmean(map(self._score, episodes)), fmean(episode.total for episode in episodes)
 
     def select(self, unseen: Snapshot | None) -> Snapshot:
-        """The screens were short, so their leaders and the last policy meet on the same longer one."""
+        """The screens were short, so their leaders and the last policy race, and each round drops the worse half."""
         if self.met_at is not None and self._settings.early_stop:
             return self.shortlist[0]
-        candidates, full, best = [*self.shortlist, *([unseen] if unseen else [])], self._settings.eval_episodes, None
-        if len(candidates) == 1:
-            return candidates[0]
-        for candidate in candidates:
-            is_out = partial(_is_behind, best.rank[0] if best else -math.inf)
-            episodes = self._play_until(partial(self._player(candidate), "select"), full, is_out)
-            if not best or (len(episodes) == full and self._rank(episodes) > best.rank):
-                best = candidate._replace(rank=self._rank(episodes))
-        assert best
-        return best
+        field: list[tuple[Snapshot, list[Episode]]] = [(one, []) for one in filter(None, [*self.shortlist, unseen])]
+        rounds = math.ceil(math.log2(len(field)))
+        for _ in range(rounds):
+            affordable = self._affordable(_RACE_SHARE * self._evaluated_at / rounds / len(field))
+            self._race(field, max(_LEAST_HEAT, min(affordable, self._settings.eval_episodes // rounds)))
+            field = sorted(field, key=lambda one: self._rank(one[1]), reverse=True)[: math.ceil(len(field) / 2)]
+        return field[0][0]
+
+    def _race(self, field: list[tuple[Snapshot, list[Episode]]], heat: int) -> None:
+        """Add the same episodes to those of each policy."""
+        player, first = lru_cache(1)(lambda place: self._player(field[place][0])), len(field[0][1])
+        played = self._play_until(
+            lambda number: player(number // heat)("select", first + number % heat), heat * len(field), lambda _: False
+        )
+        for place, (_, episodes) in enumerate(field):
+            episodes += played[place * heat :][:heat]
 
     def verdict(self, scored: Evaluation) -> tuple[bool, str]:
         if self.target is None:
@@ -128,11 +155,13 @@ class TargetRule(StoppingRule):
         return gap / (gap + (abs(self.target or 0) or 1))
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"evaluated_at": self._evaluated_at, "episode_steps": self._episode_steps}
+        own = {"evaluated_at": self._evaluated_at, "episode_steps": self._episode_steps, "recent": self._recent}
+        return super().state_dict() | own
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
         self._evaluated_at, self._episode_steps = state["evaluated_at"], state["episode_steps"]
+        self._recent = state.get("recent", [])  # earlier checkpoints have none
 
 
 class TrainingReturnsRule(TargetRule):

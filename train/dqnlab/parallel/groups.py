@@ -4,10 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dqnlab.common.control import Control, foreground
+from dqnlab.common.cores import cores
 from dqnlab.common.files import PathLike
 from dqnlab.config.checks import coerce
 from dqnlab.config.settings import Settings
-from dqnlab.parallel.pool import Pool, cores
+from dqnlab.parallel.pool import Pool
 from dqnlab.storage.owned import make_folder
 from dqnlab.storage.run_folder import RunFolder, runs_in
 from dqnlab.training import run

@@ -15,19 +15,17 @@ from types import ModuleType
 from typing import Any
 
 from dqnlab.common.control import POLL_SECONDS, Control
+from dqnlab.common.cores import CORES_VARIABLE
+from dqnlab.common.cores import cores as cores
 from dqnlab.common.errors import InputError, is_bad_input, one_line
 from dqnlab.common.imports import importing
 from dqnlab.parallel import registrations
 
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", CORES_VARIABLE)
 _MOST_DEATHS = 3  # for one job
 
 
 Job = Callable[[Control], Any]
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _sendable(error: Exception) -> Exception:

@@ -1,7 +1,7 @@
 """Gymnasium's LunarLander."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from dqnlab.tasks.presets import NO_AIDS, PLAIN, ZOO, Preset
 from dqnlab.tasks.profile import Keys, Symmetry, TaskProfile
@@ -82,6 +82,12 @@ class Lander(TaskProfile):
     @classmethod
     def trial_steps(cls, spec: object) -> int:
         return 60_000
+
+    def quickened(self) -> Self:
+        from dqnlab.wrappers.lander import QuickLander
+
+        self.env = QuickLander(self.env)
+        return self
 
     def input_scales(self) -> Mapping[int, Sequence[float]]:
         # Its declared bounds are far wider than its flights.

@@ -133,6 +133,10 @@ class TaskProfile:
 
     # Training aids
 
+    def quickened(self) -> Self:
+        """With cheaper steps that give the same results. A zip's score never goes through them."""
+        return self
+
     def input_scales(self) -> Mapping[int, Sequence[float]]:
         """A gain and an offset for each feature whose declared bounds mislead."""
         return {}

@@ -58,7 +58,7 @@ class TrainingEnv:
 
 class TrainingEnvs:
     def __init__(self, spec: EnvSpec, settings: Settings) -> None:
-        tasks = [spec.open() for _ in range(settings.envs)]
+        tasks = [spec.open().quickened() for _ in range(settings.envs)]
         space = tasks[0].env.observation_space
         self.scaling: InputScaling | None = None
         if isinstance(space, gym.spaces.Box):

@@ -15,6 +15,9 @@ from dqnlab.training.values import predicted_value
 if TYPE_CHECKING:
     from dqnlab.training.trainer import Trainer
 
+_USUAL_GAP = 1000
+_GAP_FOR_EACH_STEP_PLAYED = 3  # so that the curve takes a quarter of the steps at most
+
 
 def _rule_for(settings: StoppingSettings, player: Player, task: TaskProfile) -> StoppingRule:
     if path := task.single_path():
@@ -26,14 +29,15 @@ class Evaluator:
     def __init__(self, settings: StoppingSettings, player: Player, task: TaskProfile) -> None:
         self.rule = _rule_for(settings, player, task)
         self.history: list[dict[str, float]] = []
-        self._every = self._due_at = settings.eval_every
+        self._every, self._due_at = settings.eval_every, settings.eval_every or _USUAL_GAP
 
     def evaluate_if_due(self, trainer: "Trainer") -> Measurement | None:
         steps, training = trainer.steps, trainer.training()
         if steps < self._due_at and not self.rule.is_due(training):
             return None
         measurement, loss = self.rule.evaluate(trainer.snapshot(), training), trainer.learner.last_loss
-        self._due_at = steps + max(self._every, steps // 25)
+        gap = self._every or max(_USUAL_GAP, _GAP_FOR_EACH_STEP_PLAYED * self.rule.least_steps)
+        self._due_at = steps + max(gap, steps // 25)
         row = {
             "steps": steps,
             "seconds": trainer.clock.seconds,

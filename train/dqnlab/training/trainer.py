@@ -37,7 +37,7 @@ class Trainer:
         """`progress` is polled all through learning and evaluating, and may raise to interrupt them."""
         self.progress, self.clock = progress or Progress(), Stopwatch()
         self.spec = EnvSpec.from_settings(settings)
-        self.task = task = self.spec.on_split("validation").open()
+        self.task = task = self.spec.on_split("validation").open().quickened()
         self._statistics = RunningStatistics([task.env])
         self.envs = TrainingEnvs(self.spec, settings)
         if any(copy.env.unwrapped is task.env.unwrapped for copy in self.envs.copies):
@@ -60,7 +60,8 @@ class Trainer:
             if learner.normalizer:
                 learner.normalizer.keep_network()
         learner.reset_envs()
-        self._chunk = math.ceil(min(_CHUNK_STEPS, settings.eval_every) / learner.round_steps) * learner.round_steps
+        chunk = min(_CHUNK_STEPS, settings.eval_every or _CHUNK_STEPS)
+        self._chunk = math.ceil(chunk / learner.round_steps) * learner.round_steps
         self.average = WeightAverage(settings, learner, self._chunk)
         self.evaluator = Evaluator(settings, self.player, task)
         self.rule = self.evaluator.rule

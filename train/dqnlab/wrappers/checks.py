@@ -3,10 +3,13 @@
 import copy
 import inspect
 import math
+import pickle
+import random
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import torch
 
 from dqnlab.agent.masks import read_mask
 from dqnlab.common.errors import InputError
@@ -50,8 +53,32 @@ def _legal_action(env: gym.Env) -> Any:
         raise InputError(
             f"the environment's action mask needs {actions} entries, one for each action, not {mask.shape}"
         )
-    action = space.sample() if mask is None else space.sample(mask.astype(np.int8))
+    action = _sample(space, mask)
     return numbered.combinations[action] if isinstance(numbered, NumberCombinations) and numbered is not env else action
+
+
+def _sample(space: gym.Space, mask: np.ndarray | None) -> Any:
+    return space.sample() if mask is None else space.sample(mask.astype(np.int8))
+
+
+def repeats(env: gym.Env, steps: int = 20) -> bool:
+    """Whether the start of an episode follows from its seed and its actions, and so is the same in any process."""
+
+    def shared_generators() -> bytes:
+        return pickle.dumps((random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()))
+
+    def start() -> list[bytes]:
+        (space := copy.deepcopy(env.action_space)).seed(0)
+        observation, info = env.reset(seed=0)
+        seen, is_over = [pickle.dumps(observation)], False
+        while len(seen) <= steps and not is_over:
+            observation, *outcome, info = env.step(_sample(space, read_mask(env, observation, info)))
+            seen.append(pickle.dumps((observation, outcome)))
+            is_over = any(outcome[1:])
+        return seen
+
+    before = shared_generators()
+    return start() == start() and shared_generators() == before
 
 
 def check_finite(observation: Any, reward: float = 0.0) -> None:

@@ -55,7 +55,7 @@ class SavedAgent:
             ours = self.archive.ours
             target = ours.get("target") if _stands_for(self.spec.id, ours.get("env", "")) else None
             target = target if isinstance(target, int | float) else task.default_target()
-            return score_policy(policy, task, self.spec.id, seeds, target, progress)
+            return score_policy(policy, task, self.spec.id, seeds, target, progress, may_share=True)
 
 
 def _spec_of(archive: Archive, given: dict[str, Any], overrides: dict[str, Any]) -> EnvSpec:

@@ -1,0 +1,66 @@
+"""How many cores dqnlab may use, and lending a spare one to a copy of this process."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
+
+from dqnlab.common.errors import InputError
+
+CORES_VARIABLE = "DQNLAB_CORES"
+
+
+def cores() -> int:
+    found = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    allowed = os.environ.get(CORES_VARIABLE) or str(found)
+    if not allowed.isdecimal() or not int(allowed):
+        raise InputError(f"{CORES_VARIABLE} must be a whole number of 1 or more, not {allowed!r}")
+    return min(found, int(allowed))
+
+
+def spare_cores() -> int:
+    """Those that `forked` can use. Windows has no fork, and macOS's system libraries do not survive one."""
+    return cores() - 1 if sys.platform == "linux" else 0
+
+
+@contextmanager
+def forked(work: Callable[[Connection], None]) -> Iterator[Connection]:
+    """A pipe to a copy of this process, which runs `work` on the other end until the block is left.
+
+    The copy has none of our files and sockets, and prints nothing. If it fails or cannot start, the pipe just closes,
+    so it suits only work that the caller can also do itself.
+    """
+    ours, theirs = multiprocessing.Pipe()
+    child = None
+    with suppress(OSError), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*fork")  # about other threads' locks, which the copy does not take
+        child = os.fork()
+    if child == 0:
+        try:
+            _isolate(theirs.fileno())
+            work(theirs)  # type: ignore[arg-type]
+        finally:
+            os._exit(0)
+    theirs.close()
+    try:
+        with ours:
+            yield ours
+    finally:
+        if child:
+            with suppress(ProcessLookupError, ChildProcessError):  # where the user's program ignores SIGCHLD
+                os.kill(child, signal.SIGKILL)
+                os.waitpid(child, 0)
+
+
+def _isolate(kept: int) -> None:
+    for number in set(map(int, os.listdir("/proc/self/fd"))) - {kept}:
+        with suppress(OSError):  # the listing's own
+            os.close(number)
+    sys.stdin, sys.stdout, sys.stderr = (open(os.devnull, mode) for mode in "rww")  # noqa: SIM115
+    os.environ[CORES_VARIABLE] = "1"
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)  # its threads were not copied
