@@ -47,10 +47,10 @@ def heading() -> None:
 def chosen_parts(description: str | None, *parts: Callable[[], None]) -> list[Callable[[], None]]:
     """Those that the command line names."""
     named, parser = {part.__name__: part for part in parts}, argparse.ArgumentParser(description=description)
-    parser.add_argument("parts", nargs="+", choices=named)
+    parser.add_argument("parts", nargs="*", choices=[*named, "all"], default="all")
     names = parser.parse_args().parts
     heading()
-    return [named[name] for name in names]
+    return [named[name] for name in (named if "all" in names else names)]
 
 
 def show(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:

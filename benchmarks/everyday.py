@@ -16,7 +16,8 @@ import torch
 from stable_baselines3.common.env_util import make_vec_env
 
 import dqnlab
-from common import heading, lander_model, process, seconds, show, target
+from common import chosen_parts, lander_model, process, seconds, show, target
+from dqnlab.storage.run_folder import read_result
 from dqnlab.viz.run import draw_run
 
 MAZE = "dqnlab_envs:DiscreteMaze-v0"
@@ -103,6 +104,37 @@ def runs() -> None:
     show(["seconds", "steps", "run", "evaluate 100", "resume and finish", "pictures", "GIF"], rows)
 
 
+SLOW_RUN = """
+import sys, time, gymnasium as gym, dqnlab
+class Slow(gym.Wrapper):
+    def step(self, action):
+        done = time.thread_time() + 0.001
+        while time.thread_time() < done:
+            pass
+        return self.env.step(action)
+run = dqnlab.train(
+    lambda: Slow(gym.make("CartPole-v1", max_episode_steps=100)),
+    envs=int(sys.argv[1]), steps=16_000, pictures=False, quiet=True, out=sys.argv[2],
+)
+"""
+
+
+def slow_environment() -> None:
+    """CartPole with a millisecond of work in each step. It needs two idle cores."""
+
+    def run(envs: int, cores: int) -> dict[str, Any]:
+        process("-c", SLOW_RUN, envs, out := tempfile.mkdtemp(dir="."), DQNLAB_CORES=str(cores))
+        return read_result(Path(out))
+
+    rows = []
+    for envs in (2, 8):
+        one, two = run(envs, 1), run(envs, 2)
+        gains = [one[name] / two[name] for name in ("training_seconds", "seconds")]
+        same = one["evaluation"] == two["evaluation"]
+        rows.append([envs, *(f"{gain:.2f}" for gain in gains), target("≥ 1.7", min(gains) >= 1.7), same])
+    show(["copies", "two cores ÷ one, training", "the whole run", "target", "the same result"], rows)
+
+
 def hall(side: int) -> Path:
     """A hall of pillars. A perfect maze this fine has passages narrower than a step."""
     cells = [["#" if row % 10 > 6 and column % 10 > 6 else "." for column in range(side)] for row in range(side)]
@@ -135,7 +167,7 @@ def commands() -> None:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    heading()
+    parts = chosen_parts(__doc__, environments, against_stock, runs, slow_environment, commands)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for part in (environments, against_stock, runs, commands):
+        for part in parts:
             part()

@@ -36,7 +36,7 @@ def where(number):
 
 def test_helpers_play_some_and_the_order_stays():
     children = psutil.Process().children()
-    with closing(sharing.in_order(where, 10**6, lambda: True)) as series:
+    with closing(sharing.Sharing(lambda: True).in_order(where, 10**6)) as series:
         played = [next(series)]
         while len({process for _, process in played}) < 3 and len(played) < 3000:
             played.append(next(series))
@@ -52,7 +52,7 @@ def test_a_helper_that_fails_or_hangs_loses_nothing(fault):
     def play(number):
         return where(number) if os.getpid() == parent else fault()
 
-    assert list(sharing.in_order(play, 8, lambda: True)) == [(number, parent) for number in range(8)]
+    assert list(sharing.Sharing(lambda: True).in_order(play, 8)) == [(number, parent) for number in range(8)]
 
 
 @pytest.mark.parametrize("cause", ["win32", "darwin", "one core", "no repeat", "no memory"])
@@ -66,7 +66,7 @@ def test_one_process_plays_them_all(cause, monkeypatch):
     if cause == "no memory":
         monkeypatch.setattr(os, "fork", refuse)
     monkeypatch.setenv(cores.CORES_VARIABLE, "1" if cause == "one core" else "")
-    played = list(sharing.in_order(where, 8, lambda: cause != "no repeat"))
+    played = list(sharing.Sharing(lambda: cause != "no repeat").in_order(where, 8))
     assert played == [(number, os.getpid()) for number in range(8)]
 
 

@@ -1,11 +1,13 @@
 """Legal-action masks: reading them from an environment, and following them through a vector of environments."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.vec_env import VecEnv
 
 MASK_KEY = "action_mask"
 
@@ -42,8 +44,10 @@ class MaskInInfo(gym.Wrapper):
         return observation, reward, terminated, truncated, {**info, MASK_KEY: _read(self._method, observation, info)}
 
 
-def put_masks_in_infos(env: VecEnv) -> None:
+def put_masks_in_infos(env: "VecEnv") -> None:
     """A vector resets an ended episode at once, so its last mask has to be read from inside."""
+    from stable_baselines3.common.vec_env import DummyVecEnv  # it loads torch, which environments' workers do without
+
     if isinstance(vector := env.unwrapped, DummyVecEnv):
         vector.envs[:] = [single if isinstance(single, MaskInInfo) else MaskInInfo(single) for single in vector.envs]
 

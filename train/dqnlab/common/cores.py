@@ -1,4 +1,4 @@
-"""How many cores dqnlab may use, and lending a spare one to a copy of this process."""
+"""How many cores dqnlab may use, and starting processes on them."""
 
 import multiprocessing
 import os
@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
+from types import ModuleType
 
 from dqnlab.common.errors import InputError
 
@@ -25,6 +26,16 @@ def cores() -> int:
 def spare_cores() -> int:
     """Those that `forked` can use. Windows has no fork, and macOS's system libraries do not survive one."""
     return cores() - 1 if sys.platform == "linux" else 0
+
+
+@contextmanager
+def without_main() -> Iterator[None]:
+    """A spawned process would run the user's script again, which a notebook or a script with no guard cannot bear."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
 
 
 @contextmanager

@@ -43,6 +43,13 @@ def one_line(error: BaseException) -> str | None:
     return None
 
 
+def sendable(error: Exception) -> Exception:
+    """For another process. A traceback cannot be pickled, so an error that needs one carries it as text."""
+    if (line := one_line(error)) is None:
+        return RuntimeError("".join(traceback.format_exception(error)))
+    return error if is_bad_input(error) else OSError(line)
+
+
 def is_from_users_env(error: BaseException) -> bool:
     """Whether it was raised in the code of an environment that the user wrote."""
     in_env = False

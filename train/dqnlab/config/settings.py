@@ -41,7 +41,7 @@ class RunSettings:
     max_episodes: int = _fixed(0, "A budget in training episodes too; 0 for none.", 0, resumable=True)
     init: str = _fixed("", "A zip whose network and weights training starts from.", is_file=True)
     device: str = _output("auto", "Where the network learns.", choices=("auto", "cpu", "cuda"), sb3="device")
-    envs: int = setting(1, "Copies of the environment. Other settings count their steps together.", 1, 4096)
+    envs: int = setting(1, "Copies of the environment, whose steps count together. Slow ones share the cores.", 1, 4096)
 
 
 @dataclass(frozen=True)

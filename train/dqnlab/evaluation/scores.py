@@ -8,7 +8,7 @@ from typing import Any
 from dqnlab.common.control import Progress
 from dqnlab.common.text import number
 from dqnlab.evaluation import intervals
-from dqnlab.evaluation.sharing import in_order
+from dqnlab.evaluation.sharing import Sharing
 from dqnlab.tasks.episodes import Episode, Policy
 from dqnlab.tasks.profile import TaskProfile
 from dqnlab.wrappers.checks import repeats
@@ -62,7 +62,8 @@ def score_policy(
         return episode, task.shortest_path() if episode.success else None
 
     played, paths = [], []
-    with closing(in_order(play, len(seeds), lambda: may_share and repeats(task.env))) as series:
+    sharing = Sharing(lambda: may_share and repeats(task.env))
+    with closing(sharing.in_order(play, len(seeds), len(seeds))) as series:
         for progress.done, (episode, fewest) in enumerate(series, 1):
             played.append(episode)
             if fewest:

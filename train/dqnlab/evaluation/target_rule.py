@@ -13,7 +13,7 @@ from dqnlab.common.text import number
 from dqnlab.config.settings import StoppingSettings
 from dqnlab.evaluation.rule import Measurement, Player, Snapshot, StoppingRule, Training, given_target
 from dqnlab.evaluation.scores import Evaluation
-from dqnlab.evaluation.sharing import in_order
+from dqnlab.evaluation.sharing import Sharing
 from dqnlab.tasks.episodes import Episode
 from dqnlab.tasks.profile import TaskProfile
 from dqnlab.wrappers.checks import repeats
@@ -33,7 +33,7 @@ def _bound(scores: list[float], errors: float) -> float:
 class TargetRule(StoppingRule):
     def __init__(self, settings: StoppingSettings, player: Player, task: TaskProfile) -> None:
         super().__init__(settings, player)
-        self.measure, self._score, self._repeats = task.measure, task.score, partial(repeats, task.env)
+        self.measure, self._score, self._sharing = task.measure, task.score, Sharing(partial(repeats, task.env))
         self.target = task.default_target() if (given := given_target(settings)) is None else given
         self._evaluated_at, self._episode_steps = 0, 0.0  # the latest evaluation's step, and its episodes' length
         self._least_episodes = math.ceil(settings.screen_episodes / 10)
@@ -54,7 +54,7 @@ class TargetRule(StoppingRule):
             return len(scores) >= counted and (target is None or fmean(scores) - margin * np.std(scores) < target)
 
         screen = self._play_until(
-            partial(play, f"screen {snapshot.steps}"), counted if target is None else most, is_short
+            partial(play, f"screen {snapshot.steps}"), counted if target is None else most, is_short, counted
         )
         scores = list(map(self._score, screen))
         recent, (score, total) = [*self._recent, *scores][-most:], self._rank(screen)
@@ -103,11 +103,11 @@ class TargetRule(StoppingRule):
         return is_proven(list(map(self._score, episodes))), self._rank(episodes)
 
     def _play_until(
-        self, play: Callable[[int], Episode], most: int, is_decided: Callable[[list[float]], bool]
+        self, play: Callable[[int], Episode], most: int, is_decided: Callable[[list[float]], bool], least: int = 1
     ) -> list[Episode]:
         episodes: list[Episode] = []
         scores: list[float] = []
-        with closing(in_order(play, most, self._repeats)) as series:
+        with closing(self._sharing.in_order(play, most, least)) as series:
             for episode in series:
                 episodes.append(episode)
                 scores.append(self._score(episode))
@@ -133,8 +133,9 @@ class TargetRule(StoppingRule):
     def _race(self, field: list[tuple[Snapshot, list[Episode]]], heat: int) -> None:
         """Add the same episodes to those of each policy."""
         player, first = lru_cache(1)(lambda place: self._player(field[place][0])), len(field[0][1])
+        count = heat * len(field)
         played = self._play_until(
-            lambda number: player(number // heat)("select", first + number % heat), heat * len(field), lambda _: False
+            lambda number: player(number // heat)("select", first + number % heat), count, lambda _: False, count
         )
         for place, (_, episodes) in enumerate(field):
             episodes += played[place * heat :][:heat]

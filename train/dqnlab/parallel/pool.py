@@ -5,34 +5,25 @@ import os
 import pickle
 import signal
 import sys
-import traceback
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection, wait
-from types import ModuleType
 from typing import Any
 
 from dqnlab.common.control import POLL_SECONDS, Control
-from dqnlab.common.cores import CORES_VARIABLE
+from dqnlab.common.cores import CORES_VARIABLE, without_main
 from dqnlab.common.cores import cores as cores
-from dqnlab.common.errors import InputError, is_bad_input, one_line
+from dqnlab.common.errors import InputError, sendable
 from dqnlab.common.imports import importing
-from dqnlab.parallel import registrations
+from dqnlab.tasks import registrations
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", CORES_VARIABLE)
 _MOST_DEATHS = 3  # for one job
 
 
 Job = Callable[[Control], Any]
-
-
-def _sendable(error: Exception) -> Exception:
-    """A traceback cannot be pickled, so an error that needs one carries it as text."""
-    if (line := one_line(error)) is None:
-        return RuntimeError(traceback.format_exc())
-    return error if is_bad_input(error) else OSError(line)
 
 
 def _serve(pipe: Connection) -> None:
@@ -63,18 +54,8 @@ def _serve(pipe: Connection) -> None:
                 registrations.restore(registered)
                 send("done", pickle.loads(message)(control))
             except Exception as error:
-                send("failed", _sendable(error))
+                send("failed", sendable(error))
     os._exit(0)  # all is written, and torch is slow to unload
-
-
-@contextmanager
-def _without_main() -> Iterator[None]:
-    """A spawned process would run the user's script again, which a notebook or a script with no guard cannot bear."""
-    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
-    try:
-        yield
-    finally:
-        sys.modules["__main__"] = main
 
 
 class Pool:
@@ -90,7 +71,7 @@ class Pool:
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe()
         self._processes[ours] = context.Process(target=_serve, args=(theirs,))
-        with _without_main():
+        with without_main():
             self._processes[ours].start()
         theirs.close()
         return ours

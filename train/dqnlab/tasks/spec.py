@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gymnasium as gym
@@ -13,7 +13,8 @@ from dqnlab.config.settings import Settings
 from dqnlab.tasks import callables
 from dqnlab.tasks.profile import TaskProfile
 from dqnlab.tasks.registry import PROFILES, env_id, profile_named, profile_of, short_name
-from dqnlab.wrappers.checks import check_api
+from dqnlab.wrappers.actions import with_first_action
+from dqnlab.wrappers.checks import check_api, step_seconds
 from dqnlab.wrappers.layers import layers_of
 from dqnlab.wrappers.spaces import fit_spaces
 
@@ -27,6 +28,7 @@ class EnvSpec:
     wrappers: tuple[str, ...]  # innermost first
     numbers_only: bool
     profile: type[TaskProfile]
+    step_seconds: float = field(default=0.0, compare=False)  # it may choose the cores, and never a result
 
     @classmethod
     def create(
@@ -40,8 +42,8 @@ class EnvSpec:
             return spec
         with spec._make() as env:
             check_api(env, name)
-            profile = profile_of(env)
-        return replace(spec, kwargs={}, profile=profile).with_kwargs(spec.kwargs)
+            profile, seconds = profile_of(env), step_seconds(env)
+        return replace(spec, kwargs={}, profile=profile, step_seconds=seconds).with_kwargs(spec.kwargs)
 
     @classmethod
     def from_settings(cls, settings: Settings) -> "EnvSpec":
@@ -73,6 +75,9 @@ class EnvSpec:
         if not (self.profile.has_step_limit or any(isinstance(one, gym.wrappers.TimeLimit) for one in layers_of(env))):
             env = gym.wrappers.TimeLimit(env, _STEP_LIMIT)
         return self.profile(fit_spaces(env, self.name, self.numbers_only))
+
+    def open_numbered_from_0(self) -> gym.Env:
+        return with_first_action(self.open().env, 0)
 
     def _make(self, render_mode: str | None = None) -> gym.Env:
         try:

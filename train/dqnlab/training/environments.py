@@ -9,11 +9,13 @@ import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from dqnlab.agent.networks import InputScaling
+from dqnlab.common.cores import cores
 from dqnlab.common.seeds import training_seed
 from dqnlab.config.settings import Settings
 from dqnlab.tasks.profile import TaskProfile
 from dqnlab.tasks.spec import EnvSpec
 from dqnlab.training import schedules
+from dqnlab.training.workers import SLOW_SECONDS, Movable, SpreadVecEnv
 from dqnlab.wrappers.actions import with_first_action
 from dqnlab.wrappers.checks import CheckFinite
 from dqnlab.wrappers.episodes import CutEpisodes, RecordEpisodes
@@ -27,14 +29,20 @@ class TrainingEnv:
     """One copy, and those of its wrappers that have a state."""
 
     def __init__(
-        self, task: TaskProfile, settings: Settings, number: int, scaling: InputScaling | None, returns: list[float]
+        self,
+        task: TaskProfile,
+        env: gym.Env,
+        settings: Settings,
+        number: int,
+        scaling: InputScaling | None,
+        returns: list[float],
     ) -> None:
         def next_length() -> int:
             task.allow_steps(length := schedules.episode_cut(settings, self._episodes.episode))
             return length
 
         self.visits: CountVisits | None = None
-        env: gym.Env = CheckFinite(with_first_action(task.env, 0))
+        env = CheckFinite(env)
         if position := task.position_reader():
             env = self.visits = CountVisits(env, position)
         if schedules.episode_cut(settings, 0):
@@ -68,8 +76,16 @@ class TrainingEnvs:
         self.are_masked = settings.mask_actions and tasks[0].offers_masks()
         self.returns: list[float] = []  # of every finished episode, before any aid
         self.statistics = RunningStatistics([task.env for task in tasks])
-        self.copies = [TrainingEnv(task, settings, i, self.scaling, self.returns) for i, task in enumerate(tasks)]
-        self.vec_env = DummyVecEnv([partial(getattr, copy, "env") for copy in self.copies])
+        # Running statistics are shared by the copies, and a map is read from inside them.
+        self.can_spread = spec.step_seconds > SLOW_SECONDS and not (self.statistics.state_dict() or tasks[0].has_maps)
+        envs = [with_first_action(task.env, 0) for task in tasks]
+        movable = list(map(Movable, envs)) if self.can_spread and min(cores(), len(envs)) > 1 else []
+        self.copies = [
+            TrainingEnv(task, (movable or envs)[number], settings, number, self.scaling, self.returns)
+            for number, task in enumerate(tasks)
+        ]
+        makers: list[Callable[[], gym.Env]] = [partial(getattr, copy, "env") for copy in self.copies]
+        self.vec_env = SpreadVecEnv(makers, movable) if movable else DummyVecEnv(makers)
 
     def visits(self) -> np.ndarray:
         """Rows of x, y and a count; none where the task has no map."""

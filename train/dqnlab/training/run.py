@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from dqnlab.common.control import Control, Interrupted, Progress
+from dqnlab.common.cores import cores
 from dqnlab.common.errors import InputError
 from dqnlab.common.files import PathLike
 from dqnlab.common.seeds import FIRST_TEST_SEED
+from dqnlab.common.text import number
 from dqnlab.config.files import note_removed_settings
 from dqnlab.config.settings import DQN_OPTIONS, METADATA, RESUMABLE, Settings, changed
 from dqnlab.storage import checkpoint
@@ -77,7 +79,15 @@ def start(settings: Settings, out: PathLike | None, control: Control, owner: str
                 raise InputError(f"{folder.path} belongs to a study; choose another --out")
             folder.owner = owner
             inputs.write(folder)
+            _suggest_copies(trainer)
             return Run(folder, trainer, control, clock).finish(callback)
+
+
+def _suggest_copies(trainer: Trainer) -> None:
+    """It is no default, because more copies give another run, and a seed should give the same one on any machine."""
+    if trainer.envs.can_spread and trainer.settings.envs == 1 and cores() > 1 and trainer.spec.step_seconds >= 1e-3:
+        copies, cost = 4 * min(cores(), 4), number(1000 * trainer.spec.step_seconds, 2)
+        print(f"A step takes {cost} ms. With --envs {copies}, several cores would share them.", file=sys.stderr)
 
 
 def say_what_is_left_out(task: TaskProfile) -> None:

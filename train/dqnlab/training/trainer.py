@@ -27,6 +27,7 @@ from dqnlab.training.environments import TrainingEnvs
 from dqnlab.training.evaluator import Evaluator
 from dqnlab.training.learner import Learner, dqn_options, network_of
 from dqnlab.training.sb3_callbacks import UserCallbacks
+from dqnlab.training.workers import SpreadVecEnv
 from dqnlab.wrappers.statistics import RunningStatistics
 
 _CHUNK_STEPS = 100  # between the moments at which a run averages its weights, and may evaluate them
@@ -86,6 +87,8 @@ class Trainer:
 
     def run(self, callbacks: Sequence[Callback] = ()) -> None:
         """Each pass begins with what is due, so an evaluation that was interrupted is made again on resuming."""
+        if isinstance(vector := self.envs.vec_env, SpreadVecEnv) and not self.ending:
+            vector.spread(self.spec, bool(self.learner.callbacks), self.progress.poll)
         while True:
             measurement = None
             if self.steps % self._chunk == 0 and not self.learner.diverged:

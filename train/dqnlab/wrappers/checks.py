@@ -5,11 +5,12 @@ import inspect
 import math
 import pickle
 import random
+import sys
+import time
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import torch
 
 from dqnlab.agent.masks import read_mask
 from dqnlab.common.errors import InputError
@@ -44,6 +45,16 @@ def check_api(env: gym.Env, name: str) -> None:
             raise InputError(f"{name} declares observations of shape {space.shape}, but gives {np.shape(began[0])}")
 
 
+def step_seconds(env: gym.Env) -> float:
+    """The least of a few timings, since the first step may compile something, and the machine may be busy."""
+    timings = []
+    for _ in range(2):
+        action, began = _legal_action(env), time.perf_counter()
+        env.step(action)
+        timings.append(time.perf_counter() - began)
+    return min(timings)
+
+
 def _legal_action(env: gym.Env) -> Any:
     numbered = with_discrete_actions(env)
     space, began = copy.deepcopy(numbered.action_space), numbered.reset(seed=0)
@@ -65,7 +76,8 @@ def repeats(env: gym.Env, steps: int = 20) -> bool:
     """Whether the start of an episode follows from its seed and its actions, and so is the same in any process."""
 
     def shared_generators() -> bytes:
-        return pickle.dumps((random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()))
+        torch = sys.modules.get("torch")
+        return pickle.dumps((random.getstate(), np.random.get_state(), torch and torch.get_rng_state().numpy()))
 
     def start() -> list[bytes]:
         (space := copy.deepcopy(env.action_space)).seed(0)
