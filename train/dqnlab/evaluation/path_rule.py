@@ -53,8 +53,8 @@ class PathRule(StoppingRule):
         patience = max(self._settings.patience, best.steps // 4)
         return bool(best.rank[0]) and latest.steps - best.steps >= patience
 
-    def select(self, unseen: Snapshot | None) -> Snapshot:
-        return max([*self.shortlist, *([self._ranked(unseen)] if unseen else [])], key=lambda one: one.rank)
+    def select(self, last: Snapshot) -> Snapshot:
+        return max([*self.shortlist, self._ranked(last)], key=lambda one: one.rank)
 
     def verdict(self, scored: Evaluation) -> tuple[bool, str]:
         arrives = scored.success_rate == 1

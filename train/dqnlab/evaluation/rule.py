@@ -62,8 +62,8 @@ class StoppingRule(ABC):
     def evaluate(self, snapshot: Snapshot, training: Training) -> Measurement: ...
 
     @abstractmethod
-    def select(self, unseen: Snapshot | None) -> Snapshot:
-        """The policy to save. `unseen` is the last one, unless it has been evaluated."""
+    def select(self, last: Snapshot) -> Snapshot:
+        """The policy to save. The `last` one may have been evaluated, or not."""
 
     @abstractmethod
     def verdict(self, scored: Evaluation) -> tuple[bool, str]:

@@ -118,11 +118,12 @@ class TargetRule(StoppingRule):
     def _rank(self, episodes: list[Episode]) -> tuple[float, float]:
         return fmean(map(self._score, episodes)), fmean(episode.total for episode in episodes)
 
-    def select(self, unseen: Snapshot | None) -> Snapshot:
+    def select(self, last: Snapshot) -> Snapshot:
         """The screens were short, so their leaders and the last policy race, and each round drops the worse half."""
         if self.met_at is not None and self._settings.early_stop:
             return self.shortlist[0]
-        field: list[tuple[Snapshot, list[Episode]]] = [(one, []) for one in filter(None, [*self.shortlist, unseen])]
+        entrants = [last, *(one for one in self.shortlist if one.steps != last.steps)]
+        field: list[tuple[Snapshot, list[Episode]]] = [(one, []) for one in entrants]
         rounds = math.ceil(math.log2(len(field)))
         for _ in range(rounds):
             affordable = self._affordable(_RACE_SHARE * self._evaluated_at / rounds / len(field))

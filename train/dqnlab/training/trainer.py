@@ -134,9 +134,8 @@ class Trainer:
 
     def best(self) -> Snapshot:
         """The policy to keep. Choosing it may take many episodes."""
-        if self.evaluator.has_seen(self.steps):
-            return self.rule.select(None)
-        return self.rule.select(self.snapshot()._replace(weights=self.average.blended()))
+        last, was_evaluated = self.snapshot(), self.evaluator.has_seen(self.steps)
+        return self.rule.select(last if was_evaluated else last._replace(weights=self.average.blended()))
 
     def export(self, snapshot: Snapshot) -> DQN:
         """A model that acts in `task` as the snapshot does. It is the same object each time."""
