@@ -56,6 +56,7 @@ class BaseDQN(StockDQN):
         layer_norm: bool = False,
         dueling: bool = False,
         quantiles: int = 0,
+        filters: int = 0,
         tabular: bool = False,
         mask_actions: bool = False,
         illegal_penalty: float = 0.0,
@@ -65,7 +66,7 @@ class BaseDQN(StockDQN):
         self.double_q, self.loss, self.advantage = double_q, loss, advantage
         self.priority_exponent, self.mirror = priority_exponent, mirror
         self.hold_random, self.random_weights, self.backend = hold_random, random_weights, backend
-        self.layer_norm, self.dueling, self.quantiles = layer_norm, dueling, quantiles
+        self.layer_norm, self.dueling, self.quantiles, self.filters = layer_norm, dueling, quantiles, filters
         self.tabular, self.mask_actions, self.illegal_penalty = tabular, mask_actions, illegal_penalty
         arguments = _STOCK_SIGNATURE.bind(self, policy, env, *args, **kwargs).arguments
         del arguments["self"]
@@ -89,7 +90,7 @@ class BaseDQN(StockDQN):
         if self._picks_device:
             options.move_to_fastest_device(self)
         if self.backend == "compiled" and not CompiledBackend.covers(self.policy):
-            raise ValueError("the compiled back end needs an MLP with ReLU or tanh, plain Adam and the CPU")
+            raise ValueError("the compiled back end needs dense layers or one convolution, ReLU or tanh, Adam and the CPU")
 
     def _backend_class(self) -> Any:
         compiled, on_torch = (CompiledTable, TorchTable) if self.tabular else (CompiledBackend, TorchBackend)

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.utils import get_parameters_by_name
 
+from dqnlab.agent.convolution import convolution_of, extractor_class, is_extractor_class
 from dqnlab.backends import devices
 from dqnlab.backends.adam import Adam
 from dqnlab.backends.compiled import CompiledBackend
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 SAVED_OPTIONS = (
     *("double_q", "loss", "advantage", "priority_exponent", "mirror", "hold_random", "random_weights"),
-    *("layer_norm", "dueling", "quantiles", "tabular", "mask_actions", "illegal_penalty"),
+    *("layer_norm", "dueling", "quantiles", "tabular", "mask_actions", "illegal_penalty", "filters"),
 )
 
 
@@ -45,8 +46,9 @@ def check(model: "BaseDQN") -> None:
         raise ValueError("advantage must be in [0, 1), priority_exponent in [0, 1], and hold_random 1 or more")
     if not 0 <= model.illegal_penalty <= 1:
         raise ValueError(f"illegal_penalty must be in [0, 1], not {model.illegal_penalty!r}")
-    if not isinstance(model.quantiles, int) or isinstance(model.quantiles, bool) or model.quantiles < 0:
-        raise ValueError(f"quantiles must be a whole number, or 0 for none, not {model.quantiles!r}")
+    for name in ("quantiles", "filters"):
+        if type(count := getattr(model, name)) is not int or count < 0:
+            raise ValueError(f"{name} must be a whole number, or 0 for none, not {count!r}")
     if model.tabular and (model.dueling or model.quantiles or "optimizer_class" in model.policy_kwargs):
         raise ValueError("a table has no head or optimiser: tabular excludes dueling, quantiles and optimizer_class")
 
@@ -71,6 +73,8 @@ def as_sb3_builds_them(model: "BaseDQN") -> Iterator[None]:
     if without_layer_norm(activation) is not activation:  # as a zip holds it
         model.layer_norm, activation = True, without_layer_norm(activation)
         model.policy_kwargs = model.policy_kwargs | {"activation_fn": activation}
+    if is_extractor_class(model.policy_kwargs.get("features_extractor_class")):  # also as a zip holds it
+        model.policy_kwargs = {key: one for key, one in model.policy_kwargs.items() if key != "features_extractor_class"}
     kept = model.replay_buffer_class, given, model.policy_kwargs, model.n_steps
     model.replay_buffer_kwargs, model.policy_kwargs = dict(given), dict(model.policy_kwargs)
     swaps_adam = model.policy_class in model.policy_aliases.values() and "optimizer_class" not in model.policy_kwargs
@@ -80,6 +84,11 @@ def as_sb3_builds_them(model: "BaseDQN") -> Iterator[None]:
         if list(activation().parameters()):
             raise ValueError("layer_norm needs an activation with no parameters")
         model.policy_kwargs["activation_fn"] = with_layer_norm(activation)
+    if model.filters:
+        if "features_extractor_class" in model.policy_kwargs:
+            raise ValueError("filters makes the features extractor, and so excludes features_extractor_class")
+        made = extractor_class(model.observation_space, model.filters, model.policy_kwargs.get("activation_fn", activation))
+        model.policy_kwargs["features_extractor_class"] = made
     if model.replay_buffer_class or model.observation_space.shape is None:
         model.n_steps = 1  # SB3 has no n-step buffer for Dict observations; our sampler needs none
     yield
@@ -89,7 +98,7 @@ def as_sb3_builds_them(model: "BaseDQN") -> Iterator[None]:
 
 
 def adapt_network(model: "BaseDQN") -> None:
-    """Make the network that SB3 built a table, or give it a head."""
+    """Make the network that SB3 built a table, or give it a seeded convolution and a head."""
     policy, shape = model.policy, HeadShape(int(model.action_space.n), model.dueling, model.quantiles)
     if model.tabular:
         shapes = [parameter.shape for parameter in policy.q_net.parameters()]
@@ -98,6 +107,9 @@ def adapt_network(model: "BaseDQN") -> None:
             raise ValueError('tabular needs a Discrete observation and policy_kwargs={"net_arch": []}')
         for parameter in policy.parameters():
             torch.nn.init.zeros_(parameter)
+    if model.filters:
+        convolution_of(policy.q_net).reset_parameters()
+        policy.q_net_target.load_state_dict(policy.q_net.state_dict())
     if model.dueling or model.quantiles:
         for network in (policy.q_net, policy.q_net_target):
             layers = getattr(network, "q_net", None)

@@ -12,7 +12,7 @@ from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer
 from stable_baselines3.common.vec_env import VecNormalize
 
 from dqnlab.backends.base import Sample
-from dqnlab.backends.encoding import for_each, is_categorical, is_flattenable
+from dqnlab.backends.encoding import for_each, is_categorical, is_encodable
 from dqnlab.backends.kernels import sampling
 from dqnlab.backends.kernels.batch import Batch, empty_batch
 from dqnlab.backends.kernels.sampling import Mirror, Transitions
@@ -109,7 +109,7 @@ class Replay(DelegatedReplay):
         # A table generalises nothing, so its agent repeats a useless move until that very transition is drawn.
         self._newest = buffer.n_envs if tabular else 0
         # The kernels copy the observations that they can encode, and numpy any other.
-        self.direct = not isinstance(space, spaces.Dict) and is_flattenable(space) and space.dtype != np.float16
+        self.direct = not isinstance(space, spaces.Dict) and is_encodable(space) and space.dtype != np.float16
         self._observations = [
             for_each(stored, lambda array: array.reshape(slots, *((-1,) if self.direct else array.shape[2:])))
             for stored in (buffer.observations, buffer.next_observations)

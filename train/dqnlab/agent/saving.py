@@ -43,6 +43,8 @@ def save(model: "BaseDQN", path: Any, exclude: Iterable[str] | None, include: It
         plain.normalized_observations = bool(model._vec_normalize_env.norm_obs)
     if model.layer_norm:
         plain.policy_kwargs = model.policy_kwargs | {"activation_fn": model.policy.activation_fn}
+    if model.filters:
+        plain.policy_kwargs = plain.policy_kwargs | {"features_extractor_class": model.policy.features_extractor_class}
     if head := head_of(model.q_net):
         vars(plain)["get_parameters"] = partial(_folded, model, head)
         exclude.append("get_parameters")

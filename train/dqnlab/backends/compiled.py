@@ -15,13 +15,14 @@ from dqnlab.backends.adam import moments
 from dqnlab.backends.base import LossRule, Sample
 from dqnlab.backends.coverage import activation_of, is_compilable
 from dqnlab.backends.encoding import encode, is_categorical, one_hot_offsets, row_width
-from dqnlab.backends.kernels import indirect, network, update
+from dqnlab.backends.kernels import convolution, indirect, network, update
 from dqnlab.backends.kernels.batch import Batch, aligned_zeros, empty_batch, padded
 from dqnlab.backends.kernels.network import GRADIENT, MEAN, ONLINE, TARGET, VARIANCE, Network
 from dqnlab.backends.kernels.simd import SQUARE
 from dqnlab.backends.layers import Head, HeadShape
 from dqnlab.backends.overrides import PolicySnapshot
 from dqnlab.backends.threads import ThreadTuner
+from dqnlab.backends.tracing import trace
 from dqnlab_envs.jit import Kernel, entry
 
 _WORTH_THREADS = 4_000_000  # multiplications in a batch's forward pass
@@ -30,12 +31,14 @@ _LEAST_SHARD = 16  # samples
 
 def _empty_network(policy: DQNPolicy) -> Network:
     modules: list[Any] = list(policy.q_net.q_net)
-    space, layers, size = policy.observation_space, [], 0
-    for linear in modules[::2]:
-        biases = size + padded(linear.weight.numel())
-        layers.append((linear.in_features, linear.out_features, size, biases))
-        size = biases + padded(linear.out_features)
-    activation, eps = activation_of(modules[1]) if modules[1:] else (nn.ReLU, None)
+    space, layers, size, convolved = policy.observation_space, [], 0, trace(policy.q_net)
+    for layer in (*(convolved.layers if convolved else ()), *modules[::2]):
+        units, inputs = len(layer.weight), layer.weight[0].numel()
+        positions = convolved.patches.shape[1] if convolved and not layers else 1
+        biases = size + padded(units * inputs)
+        layers.append((inputs, units * positions, size, biases))
+        size = biases + padded(units)
+    activation, eps = convolved.activation if convolved else activation_of(modules[1] if modules[1:] else nn.ReLU())
     head = modules[-1].shape if isinstance(modules[-1], Head) else HeadShape(modules[-1].out_features)
     return Network(
         np.array(layers, np.int64),
@@ -49,6 +52,9 @@ def _empty_network(policy: DQNPolicy) -> Network:
         eps,
         head.width if head.dueling else None,
         head.quantiles or None,
+        convolved and convolution.uses_of(convolved.patches, row_width(space)),
+        len(convolved.layers[0].weight) if convolved else 1,
+        convolved.scale if convolved else 1.0,
     )
 
 
@@ -59,7 +65,7 @@ class CompiledBackend:
     def __init__(self, policy: DQNPolicy) -> None:
         self.policy, self.net, self._space = policy, _empty_network(policy), policy.observation_space
         self.row_width, self._is_dict = row_width(self._space), isinstance(self._space, spaces.Dict)
-        self._scratch = aligned_zeros(3, int(self.net.layers[:, network.OUTPUTS].max()))
+        self._scratch = aligned_zeros(4, max(self.net.layers[:, network.OUTPUTS].max(), network.convolution_room(self.net)))
         self._batch: Any = None
         self._online = list(policy.q_net.parameters())
         for row, parameters in ((ONLINE, self._online), (TARGET, list(policy.q_net_target.parameters()))):
@@ -152,7 +158,7 @@ class CompiledBackend:
     def products(self) -> int:
         """About how many multiplications one observation takes."""
         inputs, units = self.net.layers[0, : network.WEIGHTS].tolist()
-        return self.net.size - (inputs - self.row_width) * units
+        return self.net.size - (0 if self.net.one_hot is None else (inputs - self.row_width) * units)
 
     @cached_property
     def _blend(self) -> Kernel:

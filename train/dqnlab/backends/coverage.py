@@ -1,5 +1,7 @@
 """Which policies the kernels compute exactly, and which of those torch trains sooner."""
 
+from typing import Any
+
 import torch
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
@@ -10,6 +12,7 @@ from dqnlab.backends.encoding import is_categorical, is_flattenable
 from dqnlab.backends.kernels.simd import LANES
 from dqnlab.backends.layers import Head
 from dqnlab.backends.overrides import has_stock_acting, has_stock_forward, is_stock
+from dqnlab.backends.tracing import trace
 
 _FLATTENING = (FlattenExtractor, CombinedExtractor, nn.ModuleDict, nn.Flatten)
 # Weights × batch size past which torch's AVX beats kernels without it. ReLU's zeros are skipped.
@@ -25,33 +28,40 @@ def activation_of(module: nn.Module) -> tuple[type, float | None]:
     return type(module), None
 
 
-def _is_mlp(q_net: QNetwork) -> bool:
+def _layers_of(q_net: QNetwork) -> tuple[Any, ...] | None:
+    """What two networks must share to be computed alike, or None for one that the kernels cannot compute."""
     if type(q_net) is not QNetwork or type(q_net.q_net) is not nn.Sequential or len(q_net.q_net) % 2 == 0:
-        return False
-    modules, parameters = list(q_net.q_net), list(q_net.parameters())
-    activations = set(map(activation_of, modules[1::2]))
-    return (
-        all(type(module) in _FLATTENING for module in q_net.features_extractor.modules())
-        and all(type(module) is nn.Linear for module in modules[:-1:2])
+        return None
+    modules, parameters, space = list(q_net.q_net), list(q_net.parameters()), q_net.observation_space
+    extractor, activations = list(q_net.features_extractor.modules()), set(map(activation_of, modules[1::2]))
+    if all(type(module) in _FLATTENING for module in extractor):
+        if not (is_flattenable(space) and has_stock_forward(q_net)):
+            return None
+        layers, convolution = modules[::2], ()
+    elif has_stock_forward(q_net, traced=extractor) and (convolved := trace(q_net)):
+        layers, convolution = convolved.layers + modules[::2], (convolved.patches.tobytes(), convolved.scale)
+        activations.add(convolved.activation)
+    else:
+        return None
+    is_covered = (
+        all(type(module) is nn.Linear for module in modules[:-1:2])
         and type(modules[-1]) in (nn.Linear, Head)
         and len(activations) <= 1
         and all(kind in (nn.ReLU, nn.Tanh) for kind, _ in activations)
-        and len(parameters) == len(modules) + 1
+        and list(map(id, parameters)) == [id(part) for layer in layers for part in (layer.weight, layer.bias)]
         and all(p.device.type == "cpu" and p.dtype == torch.float32 for p in parameters)
-        and has_stock_forward(q_net)
     )
+    return (repr(layers), activations, *convolution) if is_covered else None
 
 
 def is_compilable(policy: DQNPolicy) -> bool:
-    """An MLP with ReLU or tanh and no hook or override, under plain Adam, in float32 on the CPU."""
+    """An MLP, perhaps after one convolution, with ReLU or tanh and no hook, under plain Adam, in float32 on the CPU."""
     online, target = policy.q_net, policy.q_net_target
     return (
-        is_flattenable(policy.observation_space)
-        and has_stock_acting(policy)
+        has_stock_acting(policy)
         and is_stock(policy, "set_training_mode")
-        and _is_mlp(online)
-        and _is_mlp(target)
-        and repr(online.q_net) == repr(target.q_net)
+        and (layers := _layers_of(online)) is not None
+        and layers == _layers_of(target)
         and set(map(id, online.parameters())).isdisjoint(map(id, target.parameters()))
         and is_plain_adam(policy.optimizer)
         and list(map(id, policy.optimizer.param_groups[0]["params"])) == list(map(id, online.parameters()))

@@ -11,6 +11,7 @@ from gymnasium import spaces
 from stable_baselines3.common.preprocessing import get_flattened_obs_dim, is_image_space
 
 _MOST_CATEGORIES = 2**24  # float32 holds each index below this exactly
+MOST_CONVOLVED = 16_384  # numbers in an observation, and in a compiled convolution's output
 
 
 def is_flattenable(space: spaces.Space) -> bool:
@@ -21,6 +22,11 @@ def is_flattenable(space: spaces.Space) -> bool:
     if is_categorical(space):
         return bool(_sizes(space).max() <= _MOST_CATEGORIES)
     return isinstance(space, spaces.MultiBinary)
+
+
+def is_encodable(space: spaces.Space) -> bool:
+    """A small image is too, for a convolution. A large one stays in bytes."""
+    return is_flattenable(space) or (is_image_space(space) and row_width(space) <= MOST_CONVOLVED)
 
 
 def is_categorical(space: spaces.Space) -> bool:

@@ -1,6 +1,7 @@
 """Noticing a user's overrides and hooks, which a fast path must not skip."""
 
 import inspect
+from collections.abc import Container
 from itertools import chain
 from operator import attrgetter, is_
 from typing import Any
@@ -34,12 +35,14 @@ def has_stock_acting(policy: DQNPolicy) -> bool:
     return is_stock(policy, "predict", "_predict", "obs_to_tensor") and is_stock(policy.q_net, "_predict")
 
 
-def has_stock_forward(network: torch.nn.Module) -> bool:
+def has_stock_forward(network: torch.nn.Module, traced: Container[torch.nn.Module] = ()) -> bool:
+    """The `traced` modules may have a `forward` of their own."""
     return (
         not any(_GLOBAL_MODULE_HOOKS)
         and is_stock(network, "extract_features")
         and all(
-            (isinstance(module, torch.nn.ModuleDict) or is_stock(module, "forward", "__call__", "train"))
+            (isinstance(module, torch.nn.ModuleDict) or module in traced or is_stock(module, "forward"))
+            and is_stock(module, "__call__", "train")
             and not any(getattr(module, name) for name in _MODULE_HOOKS)
             for module in network.modules()
         )

@@ -1,10 +1,10 @@
-"""An MLP's Q-values, on flat parameters: for one observation at a time, and for a minibatch."""
+"""A network's Q-values, on flat parameters: for one observation at a time, and for a minibatch."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from dqnlab.backends.kernels import heads, layer_norm, one_hot
+from dqnlab.backends.kernels import convolution, heads, layer_norm, one_hot
 from dqnlab.backends.kernels.batch import Batch, is_illegal
 from dqnlab.backends.kernels.products import Place, Scratch, multiply
 from dqnlab_envs.jit import inner, kernel
@@ -28,6 +28,9 @@ class Network(NamedTuple):
     layer_norm: float | None  # its eps
     dueling: int | None  # the outputs for each action
     quantiles: int | None
+    uses: np.ndarray | None  # of each input by a convolution, which is then layer 0 and has its taps as INPUTS
+    filters: int
+    input_scale: float
 
 
 class Shard(NamedTuple):
@@ -84,6 +87,22 @@ def ceiling_for_illegal(best: np.float32) -> np.float32:
     return best - _f32(ILLEGAL_MARGIN) * max(abs(best), _f32(1))
 
 
+def convolution_room(net: Network) -> int:
+    return 0 if net.uses is None else convolution.room_for(*convolution_sizes.py_func(net)[1:])
+
+
+@inner
+def convolution_sizes(net: Network) -> convolution.Sizes:
+    return net.filters, net.layers[0, INPUTS], net.layers[0, OUTPUTS] // net.filters
+
+
+@inner(inline="always")
+def _convolve(net: Network, row: int, observations: np.ndarray, out: Place, floor: np.float32, room: np.ndarray) -> None:
+    weights, biases = net.parameters[row, net.layers[0, WEIGHTS] :], net.parameters[row, net.layers[0, BIASES] :]
+    sizes, scale = convolution_sizes(net), _f32(net.input_scale)
+    convolution.forward(net.uses, sizes, scale, observations, weights, biases, out, floor, room)
+
+
 @kernel
 def act(
     net: Network, observations: np.ndarray, scratch: np.ndarray, actions: np.ndarray, illegal: np.ndarray | None
@@ -99,7 +118,10 @@ def act(
             inputs, weights = net.layers[layer, INPUTS], net.layers[layer, WEIGHTS]
             out = scratch[layer % 2, : net.layers[layer, OUTPUTS]]
             floor = _f32(-np.inf if net.tanh or layer == last else 0)
-            for unit in range(len(out)):
+            if convolves := net.uses is not None and layer == 0:
+                place, lowest = (out, np.int64(0), np.int64(0)), _f32(-np.inf) if normalizes else floor
+                _convolve(net, np.int64(ONLINE), observations[row : row + 1], place, lowest, scratch[3])
+            for unit in range(0 if convolves else len(out)):
                 value = parameters[net.layers[layer, BIASES] + unit]
                 if net.one_hot is not None and layer == 0:
                     value += one_hot.weighted_sum(net.one_hot, values, parameters[weights + unit * inputs :])
@@ -133,6 +155,8 @@ def forward(net: Network, row: int, observations: np.ndarray, size: int, shard: 
         if net.one_hot is not None and layer == 0:
             own, biases = observations[shard.first : shard.first + count], parameters[start[1] : start[1] + outputs]
             one_hot.forward(shard.columns, shard.number, own, weights, biases, out, lowest)
+        elif net.uses is not None and layer == 0:
+            _convolve(net, row, observations[shard.first : shard.first + count], out, lowest, shard.buffer)
         else:
             multiply(values, weights, start, out, lowest, (count, inputs, outputs), np.bool_(True), shard.scratch)
         if layer < last:
@@ -148,7 +172,7 @@ def forward(net: Network, row: int, observations: np.ndarray, size: int, shard: 
 def split_rows(net: Network, batch: Batch) -> int:
     """The rows of `buffer` that `_split_second_layer` needs, or 0 where it would not pay."""
     features, narrowest = int(net.layers[0, INPUTS]), min(net.layers[:2, OUTPUTS])
-    plain = not net.tanh and net.one_hot is None and net.layer_norm is None
+    plain = not net.tanh and net.one_hot is None and net.layer_norm is None and net.uses is None
     pays = plain and max(128, 16 * features) <= min(narrowest, 2 * len(batch.actions))
     return 4 + 2 * features + len(batch.observations) if pays else 0
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dqnlab.backends.kernels import simd
-from dqnlab.backends.kernels.simd import DEPTH, LANES, NARROW, PANEL, SQUARE, WIDTH
+from dqnlab.backends.kernels.simd import DEPTH, HALF, LANES, NARROW, PANEL, SQUARE, WIDTH
 from dqnlab_envs.jit import inner
 
 Place = tuple[np.ndarray, Any, Any]  # a flat array, an offset into it, and the stride of its rows
@@ -55,24 +55,29 @@ def multiply(
         factors = a[0], a[1] + k, a[2]
         sums = c if k else start
         lowest = floor if k + DEPTH >= depth else np.float32(-np.inf)
-        for row in range(rows if columns >= WIDTH else 0):
+        for row in range(rows if columns >= HALF else 0):
             masks[row] = simd.nonzero_mask(factors, row) & ~(-2 << terms - 1)
             nonzero += simd.count_bits(masks[row])
         for j in range(0, columns, WIDTH):
             width = min(WIDTH, columns - j)
             if transposed:
                 transpose((b[0], b[1] + j * b[2] + k, b[2]), block, width, terms)
-            for row in range(0 if transposed else terms):
-                simd.copy_row((b[0], b[1] + k * b[2] + j, b[2]), block, row)
-            sparse = width == WIDTH and nonzero < _DENSE * rows * terms
+            for half in range(0, 0 if transposed else width, HALF):
+                for row in range(terms):
+                    simd.copy_row((b[0], b[1] + k * b[2] + j + half, b[2]), (block[0], half, block[2]), row)
+            sparse = nonzero < _DENSE * rows * terms
             left = np.int64(0)
             while left < width:
                 panel = block[0], left, block[2]
                 before, after = (sums[0], sums[1] + j + left, sums[2]), (c[0], c[1] + j + left, c[2])
-                if sparse:
+                if sparse and width == WIDTH:
                     for row in range(rows):
                         simd.sparse_tile(factors, panel, before, after, lowest, masks[row], row, rows)
                     left += WIDTH
+                elif sparse and width - left >= HALF:
+                    for row in range(rows):
+                        simd.half_sparse_tile(factors, panel, before, after, lowest, masks[row], row, rows)
+                    left += HALF
                 elif width - left <= LANES:
                     for row in range(0, rows, 8):
                         simd.narrow_tile(factors, panel, before, after, lowest, terms, row, rows)

@@ -18,9 +18,11 @@ _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 PANEL = 2 * LANES  # the columns of a dense tile
 NARROW = min(8, LANES)  # of one for a few actions or features
-WIDTH = min(64, 8 * LANES)  # the columns of a sparse one
+WIDTH = 8 * LANES  # the columns of a sparse one: eight sums in flight keep the multipliers busy
+HALF = WIDTH // 2
 DEPTH = 64  # the terms of a sum that one mask covers
 SQUARE = 8  # the side of one transposed block
+GROUP = 16  # the filters of a convolution that are computed together
 
 _INDEX, _LANE = ir.IntType(64), ir.IntType(32)
 
@@ -112,7 +114,7 @@ def _tile(rows: int, columns: int, each: Any) -> Any:
 
 
 full_tile, narrow_tile = _tile(6, PANEL, _each_below), _tile(8, NARROW, _each_below)
-sparse_tile = _tile(1, WIDTH, _each_set_bit)
+sparse_tile, half_sparse_tile = _tile(1, WIDTH, _each_set_bit), _tile(1, HALF, _each_set_bit)
 
 
 @intrinsic
@@ -132,12 +134,43 @@ def count_bits(_: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def lowest_bit(_: Any, mask: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.true_bit)
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def start_group(_: Any, target: Any, row: Any, source: Any) -> Any:
+    """target[row] = source[0], for GROUP numbers."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        target, source = _places(context, builder, signature, values)
+        target.store(source.load(_INDEX(0), lanes=GROUP), values[1])
+
+    return types.void(target, types.int64, source), emit
+
+
+@intrinsic
+def add_scaled(_: Any, target: Any, row: Any, source: Any, source_row: Any, scale: Any) -> Any:
+    """target[row] += scale × source[source_row], for GROUP numbers."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        target, source = _places(context, builder, signature, values)
+        term = builder.fmul(_spread(builder, values[4], GROUP), source.load(values[3], lanes=GROUP), flags=["contract"])
+        target.store(builder.fadd(target.load(values[1], lanes=GROUP), term, flags=["contract"]), values[1])
+
+    return types.void(target, types.int64, source, types.int64, types.float32), emit
+
+
+@intrinsic
 def copy_row(_: Any, source: Any, target: Any, row: Any) -> Any:
-    """The row's first WIDTH numbers."""
+    """The row's first HALF numbers."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         source, target = _places(context, builder, signature, values)
-        target.store(source.load(values[2], lanes=WIDTH), values[2])
+        target.store(source.load(values[2], lanes=HALF), values[2])
 
     return types.void(source, target, types.int64), emit
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import prange
 
-from dqnlab.backends.kernels import heads, indirect, layer_norm, one_hot
+from dqnlab.backends.kernels import convolution, heads, indirect, layer_norm, one_hot
 from dqnlab.backends.kernels.batch import Batch, aligned_zeros, padded
 from dqnlab.backends.kernels.network import (
     BIASES,
@@ -22,6 +22,8 @@ from dqnlab.backends.kernels.network import (
     Shard,
     best_action,
     ceiling_for_illegal,
+    convolution_room,
+    convolution_sizes,
     dot,
     forward,
     split_rows,
@@ -68,7 +70,7 @@ def workspace(net: Network, batch: Batch, shards: int) -> tuple[Workspace, Colum
     if net.layer_norm is not None:
         kept, scales = aligned_zeros(depth, samples * stride), aligned_zeros(depth, samples)
         normalized = layer_norm.Normalized(net.layer_norm, kept, scales)
-    units, split = int(net.layers[:, OUTPUTS].max()) + 2 * SQUARE, split_rows(net, batch)
+    units, split = int(net.layers[int(net.uses is not None) :, OUTPUTS].max()) + 2 * SQUARE, split_rows(net, batch)
     statistics = aligned_zeros(STATISTIC_ROWS, samples)
     statistics[ONES] = 1
     work = Workspace(
@@ -79,7 +81,7 @@ def workspace(net: Network, batch: Batch, shards: int) -> tuple[Workspace, Colum
         activations,
         aligned_zeros(depth, samples * stride),
         aligned_zeros(shards, units * unit_stride),
-        aligned_zeros(shards, max(units, split) * stride),
+        aligned_zeros(shards, max(max(units, split) * stride, convolution_room(net))),
         aligned_zeros(shards, DEPTH * WIDTH),
         np.zeros((shards, max(samples, units) + 16), np.int64),
         statistics,
@@ -226,7 +228,14 @@ def _gradients(net: Network, work: Workspace, columns: Columns, batch: Batch, sh
         (work.buffer[shard], np.int64(0), work.stride),
     )
     values = batch.observations[0], np.int64(0), batch.observations.shape[1]
-    for layer in range(len(net.layers)):
+    if net.uses is not None:
+        values = work.activations[0], np.int64(0), work.stride
+        if shard == work.shards - 1:
+            sizes, deltas = convolution_sizes(net), (work.deltas[0], np.int64(0), work.stride)
+            slopes = gradient[net.layers[0, WEIGHTS] :], gradient[net.layers[0, BIASES] :]
+            seen, scale = batch.observations[:size], _f32(net.input_scale)
+            convolution.backward(net.uses, sizes, scale, seen, deltas, slopes[0], slopes[1], buffer[0])
+    for layer in range(int(net.uses is not None), len(net.layers)):
         inputs = net.layers[layer, INPUTS]
         first, count = _span(net.layers[layer, OUTPUTS], np.int64(SQUARE), shard, work.shards)
         weights, ragged = net.layers[layer, WEIGHTS] + first * inputs, inputs % LANES != 0
