@@ -48,7 +48,7 @@ def check(name, make_env, options):
     model.train(2, 32)
     model.engine.blend_target(0.5)
     assert counts["upload"] and not counts["strided upload"], (name, counts)
-    assert counts["sync"] == (2 if name == "priorities" else 0), (name, counts)
+    assert counts["sync"] == 0, (name, counts)
     if name in ("VecNormalize", "HER"):
         return
     model.save("model")

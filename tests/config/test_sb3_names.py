@@ -81,7 +81,7 @@ def test_a_retired_id_several_environments_and_a_wrapper():
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("policy: CnnPolicy", "CnnPolicy"),
+        ("policy: LnCnnPolicy", "LnCnnPolicy"),
         ("normalize: true", "NormalizeObservation"),
         ("train_freq: [1, episode]", "train_freq"),
         ("replay_buffer_class: HerReplayBuffer", "replay_buffer_class"),
@@ -101,7 +101,11 @@ def test_what_cannot_be_honoured_is_refused_by_name_and_nothing_is_run(cli, line
 
 def test_a_missing_entry(cli):
     assert cli("train", "Taxi-v4", "--config", "dqn.yml").refused("no entry for Taxi-v4", "Acrobot-v1")
-    assert cli("train", "ALE/Pong-v5", "--config", "dqn.yml").refused("atari", "frame_stack")
+
+
+def test_an_atari_game_takes_the_shared_entry():
+    settings = resolve({"env": "ale_py:ALE/Pong-v5"}, "dqn.yml")
+    assert (settings.frame_stack, settings.nature_cnn) == (4, True)
 
 
 def test_sb3s_names_in_toml_keywords_and_flags(cli):

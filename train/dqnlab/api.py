@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -33,7 +34,7 @@ from dqnlab.storage.zips.models import rebuild
 from dqnlab.tasks import callables
 from dqnlab.tasks.episodes import Episode
 from dqnlab.tasks.registry import profile_of
-from dqnlab.tasks.resolving import resolve
+from dqnlab.tasks.resolving import resolve, resolve_for_new_run
 from dqnlab.tasks.spec import EnvSpec
 from dqnlab.training import run
 from dqnlab.training.result import Result
@@ -96,12 +97,17 @@ def resume(
 
 
 def _resolve(given: dict[str, Any], config: PathLike | None) -> Settings:
-    settings = resolve(given, config)
+    settings = resolve_for_new_run(given, config)
     if config and not is_zoo_file(config):
         note_removed_settings(config)
-    if settings.init and isinstance(recorded := Archive(settings.init).ours.get("env_kwargs"), dict):
+    if (
+        settings.init
+        and settings.env_kwargs
+        and isinstance(recorded := Archive(settings.init).ours.get("env_kwargs"), dict)
+    ):
         # The zip must see what it was trained on, which today's preset may have changed.
-        return resolve(given, config, {key: recorded[key] for key in settings.env_kwargs if key in recorded})
+        usual = {key: recorded[key] for key in settings.env_kwargs if key in recorded}
+        return replace(settings, env_kwargs=resolve(given, config, usual).env_kwargs)
     return settings
 
 

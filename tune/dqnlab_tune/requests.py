@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from dqnlab.common.files import PathLike
 from dqnlab.config.settings import Settings
 from dqnlab.tasks.registry import short_name
-from dqnlab.tasks.resolving import read_layers, resolve
+from dqnlab.tasks.resolving import read_layers, resolve_for_new_run
 from dqnlab.viz.options import FigureOptions
 from dqnlab_tune.record import names_in
 from dqnlab_tune.space import Space
@@ -28,7 +28,7 @@ class Request(NamedTuple):
 
     @classmethod
     def create(cls, env: Any, settings: Mapping[str, Any], config: PathLike | None, *place: Any) -> "Request":
-        start = resolve(given := {**settings, **({"env": env} if env != "" else {})}, config)
+        start = resolve_for_new_run(given := {**settings, **({"env": env} if env != "" else {})}, config)
         filed, flags = read_layers(given, config)
         return cls(start, given, config, names_in(flags, filed.values), *place)
 

@@ -90,7 +90,9 @@ class BaseDQN(StockDQN):
         if self._picks_device:
             options.move_to_fastest_device(self)
         if self.backend == "compiled" and not CompiledBackend.covers(self.policy):
-            raise ValueError("the compiled back end needs dense layers or one convolution, ReLU or tanh, Adam and the CPU")
+            raise ValueError(
+                "the compiled back end needs dense layers or one convolution, ReLU or tanh, Adam and the CPU"
+            )
 
     def _backend_class(self) -> Any:
         compiled, on_torch = (CompiledTable, TorchTable) if self.tabular else (CompiledBackend, TorchBackend)

@@ -81,6 +81,8 @@ class DQN(BaseDQN):
         has_callback = type(callback) is not ConvertCallback or callback.callback is not None  # SB3's stand-in for none
         if watched := has_callback or not shortcuts.stock_loop:
             self._trusted = False
+        if self.priority_exponent:
+            self._replay.read_errors()
         if self.policy.training:
             self.policy.set_training_mode(False)
         if has_callback:
@@ -130,16 +132,13 @@ class DQN(BaseDQN):
                 raise ValueError("hold_random, random_weights and mask_actions exclude an overridden predict or sample")
             actions, _ = super()._sample_action(learning_starts, action_noise, n_envs)
             return actions, actions - self.action_space.start
-        actions = self._explore(1.0 if self.num_timesteps < learning_starts else self.exploration_rate)
+        epsilon = 1.0 if self.num_timesteps < learning_starts else self.exploration_rate
+        actions = self._explorer.choose(epsilon, self.hold_random)
         if self.mask_actions:
             self._explorer.make_legal(actions, self._illegal)
         if -1 in actions.tolist():
             self._backend.fill_greedy(self._last_obs, actions, self._illegal if self.mask_actions else None)
         return actions if shortcuts.plain_actions else acting.in_space(self.action_space, actions), actions
-
-    def _explore(self, epsilon: float) -> np.ndarray:
-        """An action for each environment, counted from 0, or -1 where it is to be greedy."""
-        return self.explorer.choose(epsilon, self.hold_random)
 
     def _store_transition(
         self,

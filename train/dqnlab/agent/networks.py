@@ -1,5 +1,6 @@
 """The network that trains, and the one that is exported for stock SB3."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,11 +10,14 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import get_flattened_obs_dim
+from stable_baselines3.common.torch_layers import NatureCNN
 from stable_baselines3.dqn.policies import DQNPolicy
 
+from dqnlab.agent.convolution import convolution_of, is_extractor_class, positions_in
 from dqnlab.backends.encoding import row_width
 from dqnlab.backends.layers import HeadShape, head_of, without_layer_norm
 from dqnlab.common.errors import InputError
+from dqnlab.common.layout import Layout
 
 ACTIVATIONS = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}
 
@@ -34,6 +38,8 @@ class NetworkSpec:
     layer_norm: bool = False
     dueling: bool = False
     quantiles: int = 0
+    filters: int = 0
+    nature_cnn: bool = False
     tabular: bool = False
 
     @classmethod
@@ -45,8 +51,13 @@ class NetworkSpec:
                 f"its network uses {getattr(activation, '__name__', activation)}; a run needs ReLU or Tanh"
             )
         shape = head.shape if (head := head_of(policy.q_net)) else HeadShape(0)
-        layer_norm = activation is not policy.activation_fn
-        return cls(tuple(policy.net_arch), names[activation], layer_norm, shape.dueling, shape.quantiles)
+        layer_norm, nature_cnn = activation is not policy.activation_fn, policy.features_extractor_class is NatureCNN
+        filters = (
+            convolution_of(policy.q_net).out_channels if is_extractor_class(policy.features_extractor_class) else 0
+        )
+        return cls(
+            tuple(policy.net_arch), names[activation], layer_norm, shape.dueling, shape.quantiles, filters, nature_cnn
+        )
 
     def options(self) -> dict[str, Any]:
         """Arguments of `dqnlab.DQN` for the network that trains."""
@@ -55,13 +66,24 @@ class NetworkSpec:
     def exported_options(self) -> dict[str, Any]:
         """Arguments of `dqnlab.DQN` for the network that is scored and saved. Its last layer is a plain one."""
         layers = {"net_arch": list(self.net_arch), "activation_fn": ACTIVATIONS[self.activation]}
-        return {"policy_kwargs": layers, "layer_norm": self.layer_norm, "tabular": self.tabular}
+        return {
+            "policy_kwargs": layers,
+            "layer_norm": self.layer_norm,
+            "tabular": self.tabular,
+            "filters": self.filters,
+        }
 
     def memory(self, observations: spaces.Space, actions: int) -> tuple[int, int]:
         """The bytes of one copy of the weights, and those of an update for each sample of its batch."""
-        widths = (*self.net_arch, HeadShape(actions, self.dueling, self.quantiles).outputs)
-        weights = sum(a * b for a, b in pairwise((int(get_flattened_obs_dim(observations)), *widths)))
-        return 4 * weights, 12 * max(row_width(observations), *widths) * (len(widths) + 2)
+        inputs, features = int(get_flattened_obs_dim(observations)), []
+        if self.filters:
+            inputs = self.filters * positions_in(observations)
+        elif self.nature_cnn:  # its last convolution has 64 filters, 8 pixels apart
+            inputs, features = 64 * math.prod((side - 28) // 8 for side in Layout.of(observations)[1:3]), [512]
+        widths = (*features, *self.net_arch, HeadShape(actions, self.dueling, self.quantiles).outputs)
+        weights = sum(a * b for a, b in pairwise((inputs, *widths)))
+        widest = max(row_width(observations), inputs if self.filters else 0, *widths)
+        return 4 * weights, 12 * widest * (len(widths) + 2)
 
     def export(self, weights: np.ndarray, scaling: InputScaling | None, exported: torch.nn.Module) -> None:
         """Make `exported` act on raw observations as `weights` do on scaled ones."""

@@ -11,6 +11,7 @@ from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer
 from stable_baselines3.common.utils import get_parameters_by_name
 
 from dqnlab.agent.convolution import convolution_of, extractor_class, is_extractor_class
+from dqnlab.agent.frames import FrameBuffer
 from dqnlab.backends import devices
 from dqnlab.backends.adam import Adam
 from dqnlab.backends.compiled import CompiledBackend
@@ -67,14 +68,20 @@ def as_sb3_builds_them(model: "BaseDQN") -> Iterator[None]:
     if model.replay_buffer_class in (ReplayBuffer, DictReplayBuffer, NStepReplayBuffer):
         model.replay_buffer_class = None
         given = {key: value for key, value in given.items() if key not in ("n_steps", "gamma")}
-    elif model.replay_buffer_class and model.n_steps > 1 and given.get("n_steps") != model.n_steps:
+    elif (
+        model.replay_buffer_class not in (None, FrameBuffer)
+        and model.n_steps > 1
+        and given.get("n_steps") != model.n_steps
+    ):
         raise ValueError("n_steps does not reach a custom replay_buffer_class; give it in replay_buffer_kwargs")
     activation = model.policy_kwargs.get("activation_fn", torch.nn.ReLU)
     if without_layer_norm(activation) is not activation:  # as a zip holds it
         model.layer_norm, activation = True, without_layer_norm(activation)
         model.policy_kwargs = model.policy_kwargs | {"activation_fn": activation}
     if is_extractor_class(model.policy_kwargs.get("features_extractor_class")):  # also as a zip holds it
-        model.policy_kwargs = {key: one for key, one in model.policy_kwargs.items() if key != "features_extractor_class"}
+        model.policy_kwargs = {
+            key: one for key, one in model.policy_kwargs.items() if key != "features_extractor_class"
+        }
     kept = model.replay_buffer_class, given, model.policy_kwargs, model.n_steps
     model.replay_buffer_kwargs, model.policy_kwargs = dict(given), dict(model.policy_kwargs)
     swaps_adam = model.policy_class in model.policy_aliases.values() and "optimizer_class" not in model.policy_kwargs
@@ -87,7 +94,9 @@ def as_sb3_builds_them(model: "BaseDQN") -> Iterator[None]:
     if model.filters:
         if "features_extractor_class" in model.policy_kwargs:
             raise ValueError("filters makes the features extractor, and so excludes features_extractor_class")
-        made = extractor_class(model.observation_space, model.filters, model.policy_kwargs.get("activation_fn", activation))
+        made = extractor_class(
+            model.observation_space, model.filters, model.policy_kwargs.get("activation_fn", activation)
+        )
         model.policy_kwargs["features_extractor_class"] = made
     if model.replay_buffer_class or model.observation_space.shape is None:
         model.n_steps = 1  # SB3 has no n-step buffer for Dict observations; our sampler needs none

@@ -11,23 +11,26 @@ from gymnasium import spaces
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.vec_env import VecNormalize
 
+from dqnlab.agent.frames import FrameBuffer, pictures_in
 from dqnlab.backends.base import Sample
 from dqnlab.backends.encoding import for_each, is_categorical, is_encodable
 from dqnlab.backends.kernels import sampling
 from dqnlab.backends.kernels.batch import Batch, empty_batch
 from dqnlab.backends.kernels.sampling import Mirror, Transitions
 from dqnlab.backends.overrides import is_stock
+from dqnlab.common.packing import pack, unpack
 from dqnlab_envs.jit import entry
 
 _arrays_of = attrgetter("actions", "rewards", "dones", "timeouts", "observations", "next_observations")
 _COLUMNS = ("actions", "rewards", "dones", "timeouts")
 _CPU = torch.device("cpu")
+_MOST_UNREAD = 100  # updates in a row
 
 
 def is_stock_buffer(buffer: ReplayBuffer) -> bool:
     """Whether we know what this buffer's `add` and `sample` do, and so can do it for them."""
     return (
-        type(buffer) in (ReplayBuffer, NStepReplayBuffer, DictReplayBuffer)
+        type(buffer) in (ReplayBuffer, NStepReplayBuffer, DictReplayBuffer, FrameBuffer)
         and not buffer.optimize_memory_usage
         and is_stock(buffer, "add", "sample", "size", "to_torch", "_get_samples", "_normalize_obs", "_normalize_reward")
     )
@@ -109,7 +112,9 @@ class Replay(DelegatedReplay):
         # A table generalises nothing, so its agent repeats a useless move until that very transition is drawn.
         self._newest = buffer.n_envs if tabular else 0
         # The kernels copy the observations that they can encode, and numpy any other.
-        self.direct = not isinstance(space, spaces.Dict) and is_encodable(space) and space.dtype != np.float16
+        self.direct = (
+            not isinstance(buffer, DictReplayBuffer | FrameBuffer) and is_encodable(space) and space.dtype != np.float16
+        )
         self._observations = [
             for_each(stored, lambda array: array.reshape(slots, *((-1,) if self.direct else array.shape[2:])))
             for stored in (buffer.observations, buffer.next_observations)
@@ -118,7 +123,7 @@ class Replay(DelegatedReplay):
             raise ValueError("mirror needs observations that are a vector")
         shape = space.shape or (1,) if self.direct else (1,)
         self._mirror = _checked_mirror(mirror, shape[0], self._actions)
-        self._sample = Sample(empty_batch(0, 1), shape, priority_exponent > 0)
+        self._sample = Sample(empty_batch(0, 1), shape, priority_exponent > 0, unread=[])
         batch = self._empty_batch(1)
         self._draw = entry(sampling.draw, self.transitions, batch, 0, 0, 0, 0.0, 0.0, 0)
         if masked:
@@ -186,8 +191,10 @@ class Replay(DelegatedReplay):
         if self.direct:
             self._gather(*self._observations, self._mirror, batch)
             return sample
-        before = for_each(self._observations[0], lambda array: array[batch.slots])
-        return sample._replace(raw=(before, for_each(self._observations[1], lambda array: array[batch.last_slots])))
+        return sample._replace(raw=(self._rows(0, batch.slots), self._rows(1, batch.last_slots)))
+
+    def _rows(self, side: int, slots: np.ndarray) -> Any:
+        return pictures_in(self.buffer, for_each(self._observations[side], lambda array: array[slots]))
 
     def _admit(self, filled: int) -> None:
         """Give the highest priority to the transitions that have none yet."""
@@ -198,25 +205,51 @@ class Replay(DelegatedReplay):
         self._admitted = filled
 
     def reprioritize(self, batch: Batch) -> None:
-        sampling.reprioritize(self.transitions.tree, batch, self._exponent)
+        if not self._sample.unread:
+            sampling.reprioritize(self.transitions.tree, batch.slots, batch.errors, self._exponent)
+        elif len(self._sample.unread) >= _MOST_UNREAD:
+            self.read_errors()
+
+    def read_errors(self) -> None:
+        """Set the priorities from updates on a GPU. They are left until acting, which has to wait for it anyway."""
+        if unread := self._sample.unread:
+            slots, errors = zip(*unread, strict=True)
+            read = torch.cat(errors).float().cpu().numpy()
+            sampling.reprioritize(self.transitions.tree, np.concatenate(slots), read, self._exponent)
+            unread.clear()
 
     def state_dict(self) -> dict[str, Any]:
+        self.read_errors()
         buffer = self.buffer
         used = buffer.size() * buffer.n_envs
-        return {name: getattr(self.transitions, name)[:used] for name in _COLUMNS} | {
-            "observations": [for_each(stored, lambda array: array[:used]) for stored in self._observations],
-            "pos": buffer.pos,
-            "full": buffer.full,
-            "admitted": self._admitted,
-            "tree": self.transitions.tree,
-            "rng": self.transitions.rng,
-            "illegal": None if self._illegal is None else self._illegal[:, :used],
-        }
+        return (
+            {name: getattr(self.transitions, name)[:used] for name in _COLUMNS}
+            | self._observations_state(used)
+            | {
+                "pos": buffer.pos,
+                "full": buffer.full,
+                "admitted": self._admitted,
+                "tree": self.transitions.tree,
+                "rng": self.transitions.rng,
+                "illegal": None if self._illegal is None else self._illegal[:, :used],
+            }
+        )
+
+    def _observations_state(self, used: int) -> dict[str, Any]:
+        if isinstance(self.buffer, FrameBuffer):
+            return self.buffer.planes_state()
+        if len(self._sample.shape) > 1:  # a grid is mostly empty
+            return {"packed": [pack(np.array_split(stored[:used], used // 4096 + 1)) for stored in self._observations]}
+        return {"observations": [for_each(stored, lambda array: array[:used]) for stored in self._observations]}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.buffer.pos, self.buffer.full, self._admitted = state["pos"], state["full"], state["admitted"]
         pairs = [(getattr(self.transitions, name), state[name]) for name in (*_COLUMNS, "tree", "rng")]
-        for stored, saved in zip(self._observations, state["observations"], strict=True):
+        if "planes" in state:
+            self.buffer.load_planes_state(state)  # type: ignore[attr-defined]
+        for stored, saved in zip(self._observations, state.get("packed", ()), strict=False):
+            pairs.append((stored.reshape(-1), np.frombuffer(b"".join(unpack(saved)), stored.dtype)))
+        for stored, saved in zip(self._observations, state.get("observations", ()), strict=False):
             pairs += [(stored[key], saved[key]) for key in stored] if isinstance(stored, dict) else [(stored, saved)]
         if self._illegal is not None and state.get("illegal") is not None:
             pairs += zip(self._illegal, state["illegal"], strict=True)

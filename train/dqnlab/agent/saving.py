@@ -12,6 +12,7 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
 
+from dqnlab.agent.frames import FrameBuffer
 from dqnlab.agent.options import plain_options
 from dqnlab.agent.replay import Replay
 from dqnlab.backends.adam import moments
@@ -29,6 +30,7 @@ COUNTERS = (
     "_current_progress_remaining",
     "exploration_rate",
 )
+_MOST_STOCK_BYTES = 4 * 10**9
 
 
 def save(model: "BaseDQN", path: Any, exclude: Iterable[str] | None, include: Iterable[str] | None) -> None:
@@ -43,6 +45,9 @@ def save(model: "BaseDQN", path: Any, exclude: Iterable[str] | None, include: It
         plain.normalized_observations = bool(model._vec_normalize_env.norm_obs)
     if model.layer_norm:
         plain.policy_kwargs = model.policy_kwargs | {"activation_fn": model.policy.activation_fn}
+    if model.replay_buffer_class is FrameBuffer:  # plain SB3 makes its own on loading, and must find room for it
+        picture = model.observation_space.low.nbytes  # type: ignore[attr-defined]
+        plain.replay_buffer_class, plain.buffer_size = None, min(model.buffer_size, _MOST_STOCK_BYTES // picture // 2)
     if model.filters:
         plain.policy_kwargs = plain.policy_kwargs | {"features_extractor_class": model.policy.features_extractor_class}
     if head := head_of(model.q_net):

@@ -17,6 +17,7 @@ class Sample(NamedTuple):
     shape: tuple[int, ...]  # of one observation in the batch, before it was flattened
     prioritized: bool
     raw: tuple[Any, Any] | None = None  # observations that are not in the batch, as the policy takes them
+    unread: Any = None  # with priorities, the list that takes the slots and TD errors of an update on a GPU
 
     @property
     def observations(self) -> tuple[Any, ...]:

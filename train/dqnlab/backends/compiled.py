@@ -7,7 +7,6 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from gymnasium import spaces
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch import nn
 
@@ -31,7 +30,8 @@ _LEAST_SHARD = 16  # samples
 
 def _empty_network(policy: DQNPolicy) -> Network:
     modules: list[Any] = list(policy.q_net.q_net)
-    space, layers, size, convolved = policy.observation_space, [], 0, trace(policy.q_net)
+    layers: list[tuple[int, ...]] = []
+    space, size, convolved = policy.observation_space, 0, trace(policy.q_net)
     for layer in (*(convolved.layers if convolved else ()), *modules[::2]):
         units, inputs = len(layer.weight), layer.weight[0].numel()
         positions = convolved.patches.shape[1] if convolved and not layers else 1
@@ -64,8 +64,12 @@ class CompiledBackend:
 
     def __init__(self, policy: DQNPolicy) -> None:
         self.policy, self.net, self._space = policy, _empty_network(policy), policy.observation_space
-        self.row_width, self._is_dict = row_width(self._space), isinstance(self._space, spaces.Dict)
-        self._scratch = aligned_zeros(4, max(self.net.layers[:, network.OUTPUTS].max(), network.convolution_room(self.net)))
+        self.row_width = row_width(self._space)
+        self._one_row = np.zeros((1, self.row_width), np.float32)
+        self._one = self._one_row.reshape(1, *self._space.shape) if self._space.shape is not None else self._one_row
+        self._scratch = aligned_zeros(
+            4, max(self.net.layers[:, network.OUTPUTS].max(), network.convolution_room(self.net))
+        )
         self._batch: Any = None
         self._online = list(policy.q_net.parameters())
         for row, parameters in ((ONLINE, self._online), (TARGET, list(policy.q_net_target.parameters()))):
@@ -102,11 +106,12 @@ class CompiledBackend:
         return self._act_entry(np.zeros((1, 1), bool))
 
     def fill_greedy(self, observations: Any, actions: np.ndarray, illegal: np.ndarray | None = None) -> None:
-        rows = encode(self._space, observations) if self._is_dict else np.ascontiguousarray(observations, np.float32)
-        if rows.ndim != 2:
-            rows = rows.reshape(len(rows), -1)
-        if rows.shape != (len(actions), self.row_width):
-            raise ValueError(f"observations have shape {rows.shape[1:]}, not ({self.row_width},)")
+        if type(observations) is np.ndarray and observations.shape == self._one.shape and len(actions) == 1:
+            self._one[...], rows = observations, self._one_row  # quicker than making an array
+        else:
+            rows = encode(self._space, observations)
+            if rows.shape != (len(actions), self.row_width):
+                raise ValueError(f"observations have shape {rows.shape[1:]}, not ({self.row_width},)")
         if illegal is None:
             self._act(self.net, rows, self._scratch, actions, None)
         else:

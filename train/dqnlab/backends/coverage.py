@@ -34,6 +34,7 @@ def _layers_of(q_net: QNetwork) -> tuple[Any, ...] | None:
         return None
     modules, parameters, space = list(q_net.q_net), list(q_net.parameters()), q_net.observation_space
     extractor, activations = list(q_net.features_extractor.modules()), set(map(activation_of, modules[1::2]))
+    convolution: tuple[Any, ...]
     if all(type(module) in _FLATTENING for module in extractor):
         if not (is_flattenable(space) and has_stock_forward(q_net)):
             return None

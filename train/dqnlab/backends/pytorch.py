@@ -104,7 +104,10 @@ class TorchBackend:
             losses = losses + illegal_penalty * penalties.sum(dim=1)
         if sample.prioritized:
             losses = weights * losses
-            batch.errors[:] = errors.cpu().numpy()
+            if self.device.type == "cpu":
+                batch.errors[:] = errors.numpy()
+            else:
+                sample.unread.append((batch.slots.copy(), errors))
         return losses.mean(), errors, weights, before, actions
 
     def _illegal_excess(self, distributions: torch.Tensor, illegal: np.ndarray) -> torch.Tensor:

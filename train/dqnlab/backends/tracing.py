@@ -81,7 +81,10 @@ def trace(q_net: QNetwork) -> Convolved | None:
     if not is_chain or "conv2d" not in names or features.ndim != 2:
         return None
     before, after = calls[: names.index("conv2d")], calls[names.index("conv2d") :]
-    if not set(names[: len(before)]) <= _RESHAPING | _REORDERING | _SCALING or after[0].result[0].numel() > MOST_CONVOLVED:
+    if (
+        not set(names[: len(before)]) <= _RESHAPING | _REORDERING | _SCALING
+        or after[0].result[0].numel() > MOST_CONVOLVED
+    ):
         return None
     activation, patches = _activation(after, layers, modules), _patches(layers[0], after[0].args[0], inputs)
     return Convolved(layers, activation, *patches) if activation and patches else None

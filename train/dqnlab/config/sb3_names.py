@@ -16,7 +16,6 @@ _COUNTERPARTS = _RENAMED | {
     "activation_fn": "activation",
     "env_wrapper": "wrappers",
     "n_quantiles": "quantiles",
-    "frame_stack": "Gymnasium's FrameStackObservation among the wrappers",
     "vec_env_wrapper": "wrappers, which takes those of a single environment",
     "prioritized_replay": "priority_exponent",
     "prioritized_replay_alpha": "priority_exponent",
@@ -33,10 +32,9 @@ _ONLY_IN_THE_CLASS = (
     *("normalize_images", "monitor_kwargs"),
 )
 _HARMLESS: dict[str, tuple[Any, ...]] = {  # values that ask for nothing
-    "policy": ("MlpPolicy", "MultiInputPolicy"),
     **dict.fromkeys(("optimize_memory_usage", "prioritized_replay", "verbose"), (False, None)),
     **dict.fromkeys(("replay_buffer_class", "replay_buffer_kwargs", "policy_kwargs", "tensorboard_log"), (None, {})),
-    "frame_stack": (1, None),
+    "frame_stack": (None,),
 }
 
 
@@ -77,6 +75,8 @@ def settled(values: Mapping[str, Any]) -> Settings:
 def _meaning(name: str, value: Any) -> dict[str, Any]:
     if name in _HARMLESS and value in _HARMLESS[name]:
         return {}
+    if name == "policy" and value in ("MlpPolicy", "MultiInputPolicy", "CnnPolicy"):
+        return {"nature_cnn": value == "CnnPolicy", "filters": 0}
     if name in _RENAMED:
         return {_RENAMED[name]: to_number(name, value, int, 1, 1e15)}
     if name == "exploration_fraction":

@@ -42,6 +42,7 @@ class RunSettings:
     init: str = _fixed("", "A zip whose network and weights training starts from.", is_file=True)
     device: str = _output("auto", "Where the network learns.", choices=("auto", "cpu", "cuda"), sb3="device")
     envs: int = setting(1, "Copies of the environment, whose steps count together. Slow ones share the cores.", 1, 4096)
+    frame_stack: int = _fixed(1, "A convolution sees so many of the latest pictures at once.", 1, 64, added=4)
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class NetworkSettings:
     layer_norm: bool = setting(False, "Normalise each hidden layer before its activation.", added=3)
     dueling: bool = setting(False, "A dueling head: a state's value, plus each action's advantage.", added=3)
     quantiles: int = setting(0, "QR-DQN: learn so many quantiles of each action's return; 0 for off.", 0, 1000, added=3)
+    filters: int = setting(0, "Begin with a small convolution of so many filters; 0 for none.", 0, 1024, added=4)
+    nature_cnn: bool = _fixed(False, "Begin with the three convolutions of SB3's CnnPolicy, for large images.", added=4)
     tabular: bool = setting(False, "Learn a table with a row for each Discrete observation, and no network.", added=3)
 
 
@@ -123,6 +126,7 @@ class ExplorationSettings:
 class AidSettings:
     """Training aids"""
 
+    clip_rewards: bool = setting(False, "Train on the sign of each reward, as is usual on Atari.", added=4)
     reward_shift: float = setting(0.0, "Added to each reward in training.", -1e15)
     action_costs: tuple[float, ...] = setting((), "Taken from the reward, for each action; none if empty.", -1e15)
     reward_scale: float = setting(1.0, "Multiplies the reward in training, after the shift and the costs.", POSITIVE)

@@ -35,6 +35,8 @@ class TaskProfile:
     measure = "return"
     scores_success = False  # whether an episode scores 1 or 0 for its success, and not its return
     has_step_limit = False  # whether it ends its own episodes, with no TimeLimit
+    is_visual = False  # whether its observations are a grid or a picture, for which it has presets of its own
+    picture_kwargs: ClassVar[Mapping[str, Any]] = {}  # the environment's arguments where a convolution is to see it
     has_maps = False  # whether it has pictures of its own, drawn from the places visited and from `value_map`
 
     def __init__(self, env: "gym.Env") -> None:
@@ -58,6 +60,11 @@ class TaskProfile:
     def matches(cls, env: "gym.Env") -> bool:
         """Whether an environment that is registered under another id is this task."""
         return False
+
+    @classmethod
+    def preprocessed(cls, env: "gym.Env") -> "gym.Env":
+        """The environment as a convolution is to see it."""
+        return env
 
     @classmethod
     def merge_kwargs(cls, kwargs: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

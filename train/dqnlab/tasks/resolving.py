@@ -10,12 +10,13 @@ from dqnlab.config.files import SettingsFile, read_settings
 from dqnlab.config.settings import Settings
 from dqnlab.tasks.callables import to_text
 from dqnlab.tasks.presets import Preset
+from dqnlab.tasks.profile import TaskProfile
 from dqnlab.tasks.registry import env_id, profile_named, short_name
 
 
-def _preset(chosen: Mapping[str, Any]) -> Preset:
+def _preset(chosen: Mapping[str, Any], profile: type[TaskProfile] | None) -> Preset:
     env, name = chosen["env"], chosen.get("preset", "default")
-    available = profile_named(env).presets_for(chosen)
+    available = (profile or profile_named(env)).presets_for(chosen)
     if name not in available:
         raise unknown(f"{short_name(env)} preset", name, available)
     return available[name]
@@ -47,9 +48,12 @@ def read_layers(given: Mapping[str, Any], config: PathLike | None) -> tuple[Sett
 
 
 def resolve(
-    given: Mapping[str, Any], config: PathLike | None = None, usual_kwargs: Mapping[str, Any] | None = None
+    given: Mapping[str, Any],
+    config: PathLike | None = None,
+    usual_kwargs: Mapping[str, Any] | None = None,
+    profile: type[TaskProfile] | None = None,
 ) -> Settings:
-    """`usual_kwargs` take the place of the preset's arguments for the environment."""
+    """`usual_kwargs` take the place of the preset's arguments for the environment. It makes no environment."""
     (filed, is_stored), flags = read_layers(given, config)
     if "env" in filed and env_id(filed["env"]) != env_id(flags.get("env", filed["env"])):
         raise InputError(f"{config} is for {short_name(filed['env'])}, not {short_name(flags['env'])}")
@@ -60,7 +64,16 @@ def resolve(
     )
     if not chosen.get("env"):
         raise InputError("name an environment: maze, lander or a Gymnasium id")
-    base = _preset(chosen)
+    base = _preset(chosen, profile)
     # A stored file's arguments are complete: one that a preset has gained since would change its environment.
     env_kwargs = ({} if is_stored and "env_kwargs" in filed else base.get("env_kwargs", {})) | chosen["env_kwargs"]
     return sb3_names.settled(base | chosen | {"env_kwargs": env_kwargs})
+
+
+def resolve_for_new_run(given: Mapping[str, Any], config: PathLike | None = None) -> Settings:
+    """As `resolve`, but the environment is made to see whether it needs the presets for pictures."""
+    from dqnlab.tasks.spec import EnvSpec  # it imports gymnasium, which `--help` does without
+
+    settings = resolve(given, config)
+    profile = EnvSpec.create(settings.env, settings.env_kwargs, settings.wrappers).profile
+    return resolve(given, config, profile=profile) if profile.is_visual else settings

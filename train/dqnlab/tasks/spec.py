@@ -1,5 +1,6 @@
 """An environment as plain data, so that a run or a zip can make it again."""
 
+import math
 import sys
 import warnings
 from collections.abc import Sequence
@@ -11,11 +12,13 @@ import gymnasium as gym
 from dqnlab.common.errors import InputError, is_bad_input, is_from_users_env
 from dqnlab.config.settings import Settings
 from dqnlab.tasks import callables
+from dqnlab.tasks.plugins import register_namespace
 from dqnlab.tasks.profile import TaskProfile
 from dqnlab.tasks.registry import PROFILES, env_id, profile_named, profile_of, short_name
 from dqnlab.wrappers.actions import with_first_action
 from dqnlab.wrappers.checks import check_api, step_seconds
 from dqnlab.wrappers.layers import layers_of
+from dqnlab.wrappers.pictures import with_pictures
 from dqnlab.wrappers.spaces import fit_spaces
 
 _STEP_LIMIT = 10_000  # for environments that have none, whose greedy episodes might never end
@@ -29,6 +32,7 @@ class EnvSpec:
     numbers_only: bool
     profile: type[TaskProfile]
     step_seconds: float = field(default=0.0, compare=False)  # it may choose the cores, and never a result
+    frames: int = 0  # how many are stacked for a convolution; 0 where there is none, and pictures are flattened
 
     @classmethod
     def create(
@@ -52,6 +56,10 @@ class EnvSpec:
             for name in profile.own_settings:
                 if getattr(settings, name) and profile is not spec.profile:
                     raise InputError(f"{name} is a setting for the {profile.name}, not for {spec.name}")
+        if settings.filters or settings.nature_cnn:
+            spec = replace(spec, frames=settings.frame_stack)
+        elif settings.frame_stack > 1:
+            raise InputError("frame_stack is for a convolution; add gymnasium.wrappers.FrameStackObservation instead")
         return spec.with_kwargs({"maze": settings.maze} if settings.maze else {})
 
     @property
@@ -65,6 +73,14 @@ class EnvSpec:
     def with_kwargs(self, changes: dict[str, Any]) -> "EnvSpec":
         return replace(self, kwargs=self.profile.merge_kwargs(self.kwargs, changes))
 
+    def for_observations(self, shape: Sequence[int]) -> "EnvSpec":
+        """For a network that takes observations of this shape, which shows whether and how they are stacked."""
+        if len(shape) < 2:
+            return replace(self, frames=0)
+        with (single := replace(self, frames=1)).open() as task:
+            frames, rest = divmod(math.prod(shape), math.prod(task.env.observation_space.shape or (0,)) or -1)
+        return single if rest or frames < 2 or len(shape) != 3 else replace(self, frames=frames)
+
     def on_split(self, split: str) -> "EnvSpec":
         """On the "validation" or the "test" levels, where the task keeps those apart."""
         return self.with_kwargs(self.profile.split_kwargs(self.kwargs, split))
@@ -72,9 +88,11 @@ class EnvSpec:
     def open(self, render_mode: str | None = None) -> TaskProfile:
         """A new copy of the environment, in the spaces that SB3's DQN can take."""
         env = self._make(render_mode)
+        if self.frames and len(env.observation_space.shape or ()) in (2, 3):
+            env = with_pictures(self.profile.preprocessed(env), self.frames)
         if not (self.profile.has_step_limit or any(isinstance(one, gym.wrappers.TimeLimit) for one in layers_of(env))):
             env = gym.wrappers.TimeLimit(env, _STEP_LIMIT)
-        return self.profile(fit_spaces(env, self.name, self.numbers_only))
+        return self.profile(fit_spaces(env, self.name, self.numbers_only, flattens_pictures=not self.frames))
 
     def open_numbered_from_0(self) -> gym.Env:
         return with_first_action(self.open().env, 0)
@@ -96,8 +114,10 @@ class EnvSpec:
     def _make_registered(self, render_mode: str | None) -> gym.Env:
         if ":" in self.id and self.id != self.profile.id:
             callables.look_in_working_directory()
+        register_namespace(self.id)
         rendering: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
-        kwargs: dict[str, Any] = {"disable_env_checker": True} | self.kwargs | rendering
+        kwargs: dict[str, Any] = {"disable_env_checker": True, **(self.profile.picture_kwargs if self.frames else {})}
+        kwargs |= self.kwargs | rendering
         return gym.make(self.id, **kwargs)
 
     def _call(self, render_mode: str | None) -> gym.Env:

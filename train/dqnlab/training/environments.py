@@ -69,7 +69,7 @@ class TrainingEnvs:
         tasks = [spec.open().quickened() for _ in range(settings.envs)]
         space = tasks[0].env.observation_space
         self.scaling: InputScaling | None = None
-        if isinstance(space, gym.spaces.Box):
+        if isinstance(space, gym.spaces.Box) and not spec.frames:
             self.scaling = (
                 scaled_to_bounds(space, tasks[0].input_scales()) if settings.scale_inputs else unscaled(space)
             )

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.preprocessing import is_image_space
 
 from dqnlab.agent.building import policy_name
 from dqnlab.agent.dqn import DQN
+from dqnlab.agent.frames import FrameBuffer
 from dqnlab.agent.networks import NetworkSpec, get_weights
 from dqnlab.backends.encoding import for_each
 from dqnlab.backends.normalized import NormalizedBackend
@@ -20,9 +22,10 @@ from dqnlab.common.errors import InputError
 from dqnlab.config.settings import DQN_OPTIONS, LearnerSettings, NetworkSettings
 from dqnlab.tasks.profile import Symmetry
 from dqnlab.training import schedules
+from dqnlab.training.backgrounds import PictureNormalizer
 from dqnlab.training.environments import TrainingEnvs
 from dqnlab.training.experience import RewardStatistics
-from dqnlab.training.memory import check_memory
+from dqnlab.training.memory import check_memory, has_frames
 from dqnlab.training.normalization import Normalizer
 from dqnlab.training.pacing import pace
 from dqnlab.training.sb3_callbacks import UserCallbacks
@@ -49,6 +52,7 @@ class Learner(DQN):
         is_plain = not (settings.net_arch or settings.dueling or settings.quantiles)
         if settings.tabular and not (is_plain and isinstance(env.observation_space, spaces.Discrete)):
             raise InputError("tabular needs a Discrete observation, an empty net_arch, and no dueling or quantiles")
+        _check_convolution(settings, env.observation_space)
         check_memory(settings, network, env.observation_space, actions)
         # SB3 counts a step of all environments as one, and the settings count transitions.
         shared = math.gcd(settings.train_freq, settings.envs)
@@ -59,8 +63,9 @@ class Learner(DQN):
         }
         options: dict[str, Any] = dqn_options(settings) | network.options() | rounds
         options["mask_actions"] = envs.are_masked
+        options["replay_buffer_class"] = FrameBuffer if has_frames(settings, env.observation_space) else None
         super().__init__(
-            policy_name(env.observation_space),
+            policy_name(env.observation_space, settings.nature_cnn),
             env,
             seed=settings.seed,
             device=settings.device,
@@ -72,7 +77,8 @@ class Learner(DQN):
         self.diverged = False
         self._settings, rate, decay = settings, settings.learning_rate, settings.learning_rate_decay
         self.lr_schedule = lambda remaining: rate * (decay + (1 - decay) * remaining)
-        self.normalizer = Normalizer(self.policy) if settings.normalize else None
+        kind = PictureNormalizer if settings.filters or settings.nature_cnn else Normalizer
+        self.normalizer = kind(self.policy) if settings.normalize else None
         self._rewards, self._reviewed_at, self._least_epsilon = RewardStatistics(settings.envs), 0, 0.0
         self.exploration_schedule = lambda _: max(
             schedules.epsilon(settings, self.num_timesteps, self._episode_num), self._least_epsilon
@@ -152,6 +158,16 @@ class Learner(DQN):
             self._reviewed_at = state["reviewed_at"]
         if self.normalizer:
             self.normalizer.load_state_dict(state["normalizer"])
+
+
+def _check_convolution(settings: LearnerSettings, space: spaces.Space) -> None:
+    shape = space.shape or ()
+    if settings.filters and settings.nature_cnn:
+        raise InputError("filters and nature_cnn exclude each other; give one of them")
+    if settings.filters and not (isinstance(space, spaces.Box) and len(shape) in (2, 3)):
+        raise InputError(f"filters needs observations that are a grid or a picture, not {space!s:.200}")
+    if settings.nature_cnn and not (is_image_space(space) and min(shape[1:]) >= 36):
+        raise InputError(f"nature_cnn needs uint8 images from 0 to 255, of 36 × 36 or more, not {space!s:.200}")
 
 
 def _equals(observation: Any, stored: Any) -> bool:

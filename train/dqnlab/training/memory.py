@@ -6,19 +6,27 @@ import numpy as np
 import psutil
 from gymnasium import spaces
 
+from dqnlab.agent.frames import is_worth_frames, planes_in
 from dqnlab.agent.networks import NetworkSpec
 from dqnlab.common.errors import InputError
 from dqnlab.config.settings import LearnerSettings
 
 _COPIES_OF_WEIGHTS = 20  # the networks, the optimiser's moments, the average and the shortlist
 _BYTES_BESIDE_OBSERVATIONS, _BYTES_FOR_A_PRIORITY = 21, 32  # in each transition
+_BYTES_FOR_A_PLANE = 24
 _ROOM_TO_WORK = 250e6  # for the compiler, which aborts the process if it runs out
+
+
+def has_frames(settings: LearnerSettings, observations: spaces.Space) -> bool:
+    return bool(settings.filters or settings.nature_cnn) and is_worth_frames(observations)
 
 
 def check_memory(settings: LearnerSettings, network: NetworkSpec, observations: spaces.Space, actions: int) -> None:
     parts = observations.values() if isinstance(observations, spaces.Dict) else [observations]
-    stored = sum(math.prod(part.shape or ()) * np.dtype(part.dtype).itemsize for part in parts)
-    transition = 2 * stored + _BYTES_BESIDE_OBSERVATIONS + _BYTES_FOR_A_PRIORITY * bool(settings.priority_exponent)
+    stored: float = sum(math.prod(part.shape or ()) * np.dtype(part.dtype).itemsize for part in parts)
+    if has_frames(settings, observations):  # one new frame, which an episode's first step doubles, and its references
+        stored = 0.51 * stored / settings.frame_stack + _BYTES_FOR_A_PLANE * planes_in(observations)
+    transition = 2 * int(stored) + _BYTES_BESIDE_OBSERVATIONS + _BYTES_FOR_A_PRIORITY * bool(settings.priority_exponent)
     weights, sample = network.memory(observations, actions)
     needs = {
         "buffer_size": settings.buffer_size * transition,

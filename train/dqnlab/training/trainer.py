@@ -17,7 +17,7 @@ from dqnlab.config.settings import Settings
 from dqnlab.evaluation.rule import Snapshot, Training
 from dqnlab.storage.zips.archive import Archive
 from dqnlab.storage.zips.environments import saved_statistics
-from dqnlab.storage.zips.models import rebuild, to_zip
+from dqnlab.storage.zips.models import has_convolution, observation_shape, rebuild, to_zip
 from dqnlab.tasks.episodes import Episode
 from dqnlab.tasks.spec import EnvSpec
 from dqnlab.training.averaging import WeightAverage
@@ -38,19 +38,24 @@ class Trainer:
         """`progress` is polled all through learning and evaluating, and may raise to interrupt them."""
         self.progress, self.clock = progress or Progress(), Stopwatch()
         self.spec = EnvSpec.from_settings(settings)
+        if settings.init:
+            archive = Archive(settings.init)
+            self.spec = self.spec.for_observations(observation_shape(archive) if has_convolution(archive) else ())
         self.task = task = self.spec.on_split("validation").open().quickened()
         self._statistics = RunningStatistics([task.env])
         self.envs = TrainingEnvs(self.spec, settings)
         if any(copy.env.unwrapped is task.env.unwrapped for copy in self.envs.copies):
             raise InputError(f"{self.spec.name} must make a new environment each time that it is called")
-        initial = self._load_initial(settings.init) if settings.init else None
-        self.settings = settings = _shaped_like(initial, settings) if initial else settings
+        initial = self._load_initial(archive) if settings.init else None
+        self.settings = settings = _shaped_like(initial, self.spec, settings) if initial else settings
         self._network, mirror = network_of(settings), task.symmetry() if settings.mirror else None
         if settings.mirror and not mirror:
             raise InputError("mirror is for a task whose symmetry is known, and this one's is not")
         self.learner = learner = Learner(settings, self.envs, mirror)
         options: dict[str, Any] = (
-            dqn_options(settings) | self._network.exported_options() | {"mask_actions": learner.mask_actions}
+            dqn_options(settings)
+            | self._network.exported_options()
+            | {"mask_actions": learner.mask_actions, "nature_cnn": settings.nature_cnn}
         )
         self._exported = untrained(
             task.env.observation_space, task.env.action_space, device="cpu", mirror=mirror, **options
@@ -61,14 +66,15 @@ class Trainer:
             if learner.normalizer:
                 learner.normalizer.keep_network()
         learner.reset_envs()
-        chunk = min(_CHUNK_STEPS, settings.eval_every or _CHUNK_STEPS)
-        self._chunk = math.ceil(chunk / learner.round_steps) * learner.round_steps
+        chunk = _CHUNK_STEPS * (
+            5 if self.spec.frames else 1
+        )  # a convolution's network is too large to average as often
+        self._chunk = math.ceil(min(chunk, settings.eval_every or chunk) / learner.round_steps) * learner.round_steps
         self.average = WeightAverage(settings, learner, self._chunk)
         self.evaluator = Evaluator(settings, self.player, task)
         self.rule = self.evaluator.rule
 
-    def _load_initial(self, source: str) -> DQN:
-        archive = Archive(source)
+    def _load_initial(self, archive: Archive) -> DQN:
         self.envs.statistics.load_state_dict(saved_statistics(archive, self.envs.statistics))
         return rebuild(archive, self.task.env, device="cpu")
 
@@ -191,6 +197,6 @@ class Trainer:
         self.task.env.close()
 
 
-def _shaped_like(model: DQN, settings: Settings) -> Settings:
-    spec = NetworkSpec.of(model.policy)
-    return replace(settings, net_arch=spec.net_arch, activation=spec.activation, layer_norm=spec.layer_norm)
+def _shaped_like(model: DQN, spec: EnvSpec, settings: Settings) -> Settings:
+    network, names = NetworkSpec.of(model.policy), ("net_arch", "activation", "layer_norm", "filters", "nature_cnn")
+    return replace(settings, frame_stack=max(1, spec.frames), **{name: getattr(network, name) for name in names})

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from dqnlab.agent.frames import pictures_in
 from dqnlab.backends.encoding import for_each
 from dqnlab.training.learner import Learner
 
@@ -26,7 +27,7 @@ def predicted_value(model: Learner) -> float:
     count = _MOST_ROWS if model.tabular else min(_MOST_ROWS, max(_LEAST_ROWS, _MOST_PRODUCTS // weights))
     rows = np.linspace(0, buffer.size() - 1, count).astype(int)
     stored, units = (
-        for_each(buffer.observations, lambda part: part[rows, 0]),
+        pictures_in(buffer, for_each(buffer.observations, lambda part: part[rows, 0])),
         model.normalizer and model.normalizer.units,
     )
     seen = units.convert(stored) if units else stored

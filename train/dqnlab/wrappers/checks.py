@@ -97,6 +97,8 @@ def check_finite(observation: Any, reward: float = 0.0) -> None:
     if not math.isfinite(reward):
         raise InputError(f"the environment gave a reward of {reward}")
     for part in observation.values() if isinstance(observation, dict) else (observation,):
+        if type(part) is np.ndarray and part.dtype.kind != "f":
+            continue
         if type(part) is np.ndarray:
             total = sum(part.ravel().tolist()) if part.size < 100 else part.sum(dtype=np.float64)
         else:

@@ -13,7 +13,7 @@ from dqnlab.wrappers.actions import with_discrete_actions
 _LEAVES = spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
 
 
-def fit_spaces(env: gym.Env, name: str, numbers_only: bool) -> gym.Env:
+def fit_spaces(env: gym.Env, name: str, numbers_only: bool, flattens_pictures: bool) -> gym.Env:
     env = with_discrete_actions(env)
     if not isinstance(actions := env.action_space, spaces.Discrete):
         wrapper = "--wrappers 'gymnasium.wrappers.DiscretizeAction(bins=5)'"
@@ -22,6 +22,8 @@ def fit_spaces(env: gym.Env, name: str, numbers_only: bool) -> gym.Env:
     if numbers_only and _other_parts(env.observation_space) and _has_numbers(env.observation_space):
         env = KeepNumbers(env)
     observations = env.observation_space
+    if isinstance(observations, spaces.Box) and observations.shape and not flattens_pictures:
+        return env
     if all(map(_is_plain, observations.values() if isinstance(observations, spaces.Dict) else [observations])):
         return env
     if not _is_flattenable(observations):

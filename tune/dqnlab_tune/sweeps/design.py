@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from dqnlab.common.errors import InputError, is_bad_input
 from dqnlab.config.checks import coerce
 from dqnlab.config.settings import Settings, added_since
-from dqnlab.tasks.resolving import resolve
+from dqnlab.tasks.resolving import resolve_for_new_run
 from dqnlab.tasks.spec import EnvSpec
 from dqnlab.training.run import say_what_is_left_out
 from dqnlab.training.trainer import Trainer
@@ -62,7 +62,7 @@ def _values_in(settings: Settings, options: SweepOptions) -> dict[str, Any]:
 
 def _changed(request: Request, start: Settings, changes: dict[str, Any]) -> Settings:
     if changes.get("preset", start.preset) != start.preset:
-        start = resolve(request.given | {"preset": changes["preset"]}, request.config)
+        start = resolve_for_new_run(request.given | {"preset": changes["preset"]}, request.config)
     arguments = {name.removeprefix(ARGUMENT): value for name, value in changes.items() if name.startswith(ARGUMENT)}
     own = {name: value for name, value in changes.items() if not name.startswith(ARGUMENT)}
     return replace(start, **own, env_kwargs=start.env_kwargs | arguments)

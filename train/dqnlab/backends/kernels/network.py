@@ -97,7 +97,9 @@ def convolution_sizes(net: Network) -> convolution.Sizes:
 
 
 @inner(inline="always")
-def _convolve(net: Network, row: int, observations: np.ndarray, out: Place, floor: np.float32, room: np.ndarray) -> None:
+def _convolve(
+    net: Network, row: int, observations: np.ndarray, out: Place, floor: np.float32, room: np.ndarray
+) -> None:
     weights, biases = net.parameters[row, net.layers[0, WEIGHTS] :], net.parameters[row, net.layers[0, BIASES] :]
     sizes, scale = convolution_sizes(net), _f32(net.input_scale)
     convolution.forward(net.uses, sizes, scale, observations, weights, biases, out, floor, room)

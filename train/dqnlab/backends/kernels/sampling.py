@@ -70,11 +70,11 @@ def set_highest_priority(tree: np.ndarray, first: int, count: int) -> None:
 
 
 @kernel
-def reprioritize(tree: np.ndarray, batch: Batch, exponent: float) -> None:
-    for sample in range(len(batch.slots)):
-        priority = (abs(batch.errors[sample]) + _LEAST_ERROR) ** exponent
+def reprioritize(tree: np.ndarray, slots: np.ndarray, errors: np.ndarray, exponent: float) -> None:
+    for sample in range(len(slots)):
+        priority = (abs(errors[sample]) + _LEAST_ERROR) ** exponent
         if priority < np.inf:
-            _set_priority(tree, batch.slots[sample], priority)
+            _set_priority(tree, slots[sample], priority)
             tree[0] = max(tree[0], priority)
 
 

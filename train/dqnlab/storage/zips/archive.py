@@ -15,7 +15,7 @@ from dqnlab.common.errors import InputError
 from dqnlab.common.files import PathLike, check_format
 from dqnlab.storage.run_folder import MODEL, seed_folders
 
-ZIP_FORMAT = 2
+ZIP_FORMAT = 3
 OUR_MEMBER = "dqnlab.json"
 MOST_UNPACKED_BYTES = 10**9
 _MEMBERS = ("data", OUR_MEMBER, "policy.pth", "policy.optimizer.pth", "_stable_baselines3_version")

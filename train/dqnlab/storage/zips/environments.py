@@ -16,7 +16,7 @@ from dqnlab.config.files import read_toml
 from dqnlab.evaluation.scores import Evaluation, score_policy
 from dqnlab.storage.run_folder import CONFIG
 from dqnlab.storage.zips.archive import Archive
-from dqnlab.storage.zips.models import rebuild
+from dqnlab.storage.zips.models import observation_shape, rebuild
 from dqnlab.tasks import callables
 from dqnlab.tasks.episodes import Policy
 from dqnlab.tasks.profile import TaskProfile
@@ -34,7 +34,8 @@ class SavedAgent:
         """`env` and `wrappers` take the place of those that the zip records. `overrides` go to the environment."""
         given = {name: value for name, value in (("env", env), ("wrappers", wrappers)) if value is not None}
         self.archive = archive
-        self.spec = _spec_of(archive, coerce_all(with_callables_as_text(given)), overrides or {})
+        spec = _spec_of(archive, coerce_all(with_callables_as_text(given)), overrides or {})
+        self.spec = spec.for_observations(observation_shape(archive))
 
     def open(self, render_mode: str | None = None) -> TaskProfile:
         """The environment, with its wrappers' state as it was in training, and its actions as the zip numbers them."""

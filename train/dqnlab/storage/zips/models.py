@@ -5,6 +5,7 @@ import json
 import re
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -31,7 +32,9 @@ _CLASSES = {
     "activation_fn": [getattr(torch.nn, name) for name in _ACTIVATIONS],
     "optimizer_class": [RMSpropTFLike, *(getattr(torch.optim, name) for name in _OPTIMIZERS)],
 }
-_FLATTENING = r"<class 'stable_baselines3\.common\.torch_layers\.(Flatten|Combined)Extractor'>"
+_STOCK_EXTRACTOR = r"<class 'stable_baselines3\.common\.torch_layers\.(FlattenExtractor|CombinedExtractor|NatureCNN)'>"
+_NATURE_WEIGHTS = r"(extractors\.[^.]+\.)?(cnn\.[024]|linear\.0)"  # also for the images of a Dict observation
+_NATURE_OUTPUT = "q_net.features_extractor.linear.0.bias"
 
 
 def to_zip(model: DQN, spec: EnvSpec, **facts: Any) -> bytes:
@@ -43,10 +46,25 @@ def to_zip(model: DQN, spec: EnvSpec, **facts: Any) -> bytes:
     return content.getvalue()
 
 
+def observation_shape(archive: Archive) -> tuple[int, ...]:
+    """Empty for a Dict space, and for a damaged zip, of which `rebuild` says more."""
+    with suppress(LookupError, TypeError, ValueError, InputError):
+        return read_space(archive.data["observation_space"]).shape or ()
+    return ()
+
+
+def has_convolution(archive: Archive) -> bool:
+    with suppress(TypeError, InputError):
+        return any(".features_extractor." in name for name in archive.tensors("policy.pth"))
+    return False
+
+
 def rebuild(archive: Archive, env: Any = None, device: str = "auto", **options: Any) -> DQN:
     """`options` replace its saved settings."""
     if env is not None:
-        env = DQN._wrap_env(EnvSpec.create(env).open().env if isinstance(env, str) else env)
+        env = DQN._wrap_env(
+            EnvSpec.create(env).for_observations(observation_shape(archive)).open().env if isinstance(env, str) else env
+        )
     try:
         return _rebuild(archive, env, device, options)
     except torch.OutOfMemoryError:
@@ -65,8 +83,11 @@ def _rebuild(archive: Archive, env: Any, device: str, options: dict[str, Any]) -
         raise InputError(f"it holds {kind} policy ({policy}), not SB3's DQN")
     observations, actions = read_space(data["observation_space"]), read_space(data["action_space"])
     weights, optimizer = archive.tensors("policy.pth"), archive.tensors("policy.optimizer.pth")
-    if not all(re.match(r"q_net(_target)?\.q_net\.\d+\.", name) for name in weights):
-        raise InputError("its network has a CNN or a custom feature extractor, and only MLPs can be rebuilt")
+    extractor = "|".join([_NATURE_WEIGHTS, *[r"2"] * bool(data.get("filters"))])
+    if not all(
+        re.match(rf"q_net(_target)?\.(q_net\.\d+|features_extractor\.({extractor}))\.", name) for name in weights
+    ):
+        raise InputError("its network has a custom feature extractor, which cannot be rebuilt without unpickling")
     if not all(tensor.isfinite().all() for tensor in weights.values()):
         raise InputError("its weights hold NaN or infinity")
     if env is not None:
@@ -82,7 +103,8 @@ def _rebuild(archive: Archive, env: Any, device: str, options: dict[str, Any]) -
         saved["mirror"] = mirror
     if "learning_rate" not in saved and optimizer:  # a pickled schedule, which stays where it had got to
         saved["learning_rate"] = optimizer["param_groups"][0]["lr"]
-    saved["policy_kwargs"] = _policy_kwargs(data["policy_kwargs"], weights)
+    saved["policy_kwargs"] = _policy_kwargs(data["policy_kwargs"], weights, bool(data.get("filters")))
+    saved["nature_cnn"] = _NATURE_OUTPUT in weights
     model = untrained(observations, actions, env, device=device, **saved | options)
     weights, optimizer = unfolded(model, weights, optimizer)
     model.policy.load_state_dict(weights)
@@ -108,8 +130,8 @@ def _layout(space: spaces.Space) -> str:
     return f"Box{space.shape}" if isinstance(space, spaces.Box) else str(space)
 
 
-def _policy_kwargs(saved: Mapping[str, Any], weights: Mapping[str, torch.Tensor]) -> dict[str, Any]:
-    widths = [len(tensor) for name, tensor in weights.items() if name.startswith("q_net.") and tensor.ndim == 2]
+def _policy_kwargs(saved: Mapping[str, Any], weights: Mapping[str, torch.Tensor], has_filters: bool) -> dict[str, Any]:
+    widths = [len(tensor) for name, tensor in weights.items() if name.startswith("q_net.q_net.") and tensor.ndim == 2]
     rebuilt: dict[str, Any] = {"net_arch": widths[:-1]}
     for name, value in saved.items():
         if name in _CLASSES:
@@ -117,8 +139,10 @@ def _policy_kwargs(saved: Mapping[str, Any], weights: Mapping[str, torch.Tensor]
             if not known:
                 raise InputError(f"its {name}, {value}, cannot be rebuilt without unpickling")
             rebuilt[name] = known[0]
-        elif name == "normalize_images" or (name == "optimizer_kwargs" and isinstance(value, dict)):
+        elif name == "normalize_images" or (
+            name in ("optimizer_kwargs", "features_extractor_kwargs") and isinstance(value, dict)
+        ):
             rebuilt[name] = value
-        elif name == "features_extractor_class" and not re.fullmatch(_FLATTENING, value):
+        elif name == "features_extractor_class" and not (has_filters or re.fullmatch(_STOCK_EXTRACTOR, value)):
             raise InputError(f"its feature extractor, {value}, cannot be rebuilt without unpickling")
     return rebuilt
