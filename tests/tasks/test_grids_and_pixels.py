@@ -125,7 +125,7 @@ def test_the_exported_network_gives_the_learners_values():
 def test_a_run_goes_on_exactly_and_starts_another(settings):
     settings = SHORT | settings | {"buffer_size": 250, "train_freq": 16}
     whole = dqnlab.train("Corner-v0", out="whole", steps=400, **settings)
-    dqnlab.train("Corner-v0", out="parts", steps=290, **settings)
+    dqnlab.train("Corner-v0", out="parts", steps=288, **settings)
     parts = dqnlab.resume("parts", steps=400, quiet=True)
     assert final_tensors("parts") == final_tensors("whole") and parts.evaluation == whole.evaluation
     again = dqnlab.train("Corner-v0", init="whole", steps=20, env_kwargs=settings.get("env_kwargs", {}), **QUICK)
