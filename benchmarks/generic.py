@@ -71,10 +71,13 @@ TASKS = {
     "stock": Task("projects:Stock-v0", 50_000, None, episodes=1000),
     "queues": Task("projects:Queues-v0", 50_000, None, episodes=200),
     "tictactoe": Task("projects:TicTacToe-v0", 50_000, None, episodes=3000),
-    # These three were kept out of the tuning.
+    # These were kept out of the tuning.
     "battery": Task("projects:Battery-v0", 50_000, None, episodes=500),
     "seats": Task("projects:Seats-v0", 50_000, None, episodes=500),
     "jobs": Task("projects:Jobs-v0", 50_000, None, episodes=3000),
+    "machine": Task("projects:Machine-v0", 50_000, None, episodes=300),
+    "fishery": Task("projects:Fishery-v0", 50_000, None, episodes=300),
+    "nim": Task("projects:Nim-v0", 50_000, None, episodes=3000),
 }
 TASKS |= {
     f"{name}-units": _in_other_units(TASKS[name], factor)

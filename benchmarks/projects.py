@@ -4,6 +4,7 @@ Importing this module registers them. Those with a `best_return` know their opti
 """
 
 from functools import cache
+from itertools import product
 from typing import Any
 
 import gymnasium as gym
@@ -272,6 +273,140 @@ class Jobs(gym.Env):
         return value(frozenset(range(cls.JOBS)), 0)
 
 
+class Machine(gym.Env):
+    """Run, service or replace a machine each week for five years. Wear slows it, and a breakdown is rare but dear."""
+
+    WEEKS, WEAR = 260, np.arange(12)
+    INCOME, RISK = 12_000 - 250 * WEAR, 0.0006 * WEAR**2
+    SERVICE, REPLACEMENT, BREAKDOWN = 2000, 14_000, 90_000
+
+    def __init__(self) -> None:
+        self.observation_space = spaces.Dict(wear=spaces.Discrete(len(self.WEAR)), busy=spaces.Discrete(2))
+        self.action_space = spaces.Discrete(3)
+
+    def _observe(self) -> dict[str, int]:
+        self.busy = int(self.np_random.random() < 0.5)  # a quiet week earns half as much
+        return {"wear": self.wear, "busy": self.busy}
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        super().reset(seed=seed)
+        self.wear = 0
+        return self._observe(), {}
+
+    def step(self, action: int) -> Any:
+        if action:
+            profit, self.wear = (-self.SERVICE, max(0, self.wear - 3)) if action == 1 else (-self.REPLACEMENT, 0)
+        elif self.np_random.random() < self.RISK[self.wear]:
+            profit, self.wear = -self.BREAKDOWN, 0
+        else:
+            profit = self.INCOME[self.wear] * (1 + self.busy) / 2
+            self.wear = min(self.wear + int(self.np_random.random() < 0.4), len(self.WEAR) - 1)
+        return self._observe(), float(profit), False, False, {}
+
+    @classmethod
+    def best_return(cls) -> float:
+        values, pay = np.zeros(len(cls.WEAR)), np.outer([0.5, 1], cls.INCOME)
+        for _ in range(cls.WEEKS):
+            worn = 0.6 * values + 0.4 * values.take(cls.WEAR + 1, mode="clip")
+            running = (1 - cls.RISK) * (pay + worn) + cls.RISK * (values[0] - cls.BREAKDOWN)
+            resting = np.maximum(values.take(cls.WEAR - 3, mode="clip") - cls.SERVICE, values[0] - cls.REPLACEMENT)
+            values = np.maximum(running, resting).mean(axis=0)
+        return float(values[0])
+
+
+class Fishery(gym.Env):
+    """Catch 0% to 95% of a stock each year for 40 years. The stock regrows, unless it has been fished out."""
+
+    YEARS, ROOM, SHARES, WEATHER = 40, 2000, np.arange(20) / 20, np.array([0.5, 1.0, 1.5])
+
+    def __init__(self) -> None:
+        self.observation_space = spaces.Box(0, np.inf, (2,), np.float64)
+        self.action_space = spaces.Discrete(len(self.SHARES))
+
+    def _observe(self) -> np.ndarray:
+        return np.array([50.0 * self.shoals, 2030.0 + self.year])  # tonnes
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        super().reset(seed=seed)
+        self.shoals, self.year = 600, 0
+        return self._observe(), {}
+
+    @classmethod
+    def _season(cls, shoals: Any, share: Any, weather: Any) -> tuple[Any, Any]:
+        left = shoals * (1 - share)
+        grown = np.minimum(left + 0.4 * weather * left * (1 - left / cls.ROOM), cls.ROOM).astype(int)
+        return grown * (grown >= 20), 40_000 * shoals * share - 1_500_000 * (share > 0)
+
+    def step(self, action: int) -> Any:
+        self.shoals, profit = self._season(self.shoals, self.SHARES[action], self.WEATHER[self.np_random.integers(3)])
+        self.year += 1
+        return self._observe(), float(profit), self.year == self.YEARS or not self.shoals, False, {}
+
+    @classmethod
+    def best_return(cls) -> float:
+        values = np.zeros(cls.ROOM + 1)
+        grown, profit = cls._season(*np.ix_(np.arange(cls.ROOM + 1), cls.SHARES, cls.WEATHER))
+        for _ in range(cls.YEARS):
+            values[1:] = (profit + values[grown]).mean(axis=2).max(axis=1)[1:]
+        return float(values[600])
+
+
+class Nim(gym.Env):
+    """Take 1 to 3 matches from one of three heaps; whoever takes the last wins. The opponent errs one time in five."""
+
+    HEAPS, MOST, ERRS = 3, 7, 0.2
+    heaps: tuple[int, ...]
+
+    def __init__(self) -> None:
+        self.observation_space = spaces.Box(0, self.MOST, (self.HEAPS,), np.float32)
+        self.action_space = spaces.Discrete(3 * self.HEAPS)
+
+    def action_masks(self) -> list[bool]:
+        return [heap >= taken for heap in self.heaps for taken in (1, 2, 3)]
+
+    @staticmethod
+    def _moves(heaps: tuple[int, ...]) -> dict[int, tuple[int, ...]]:
+        choices = ((i, taken) for i, heap in enumerate(heaps) for taken in range(1, min(heap, 3) + 1))
+        return {3 * i + taken - 1: (*heaps[:i], heaps[i] - taken, *heaps[i + 1 :]) for i, taken in choices}
+
+    @staticmethod
+    @cache
+    def _replies(heaps: tuple[int, ...]) -> tuple[list[tuple[int, ...]], np.ndarray]:
+        """Where the opponent may go, and the chance of each."""
+        moves = list(Nim._moves(heaps).values())
+        wins = np.bitwise_xor.reduce(np.array(moves) % 4, axis=1) == 0
+        aimed = wins if wins.any() else ~wins
+        return moves, Nim.ERRS / len(moves) + (1 - Nim.ERRS) * aimed / aimed.sum()
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        super().reset(seed=seed)
+        self.heaps = tuple(self.np_random.integers(1, self.MOST + 1, self.HEAPS).tolist())
+        return np.array(self.heaps, np.float32), {}
+
+    def step(self, action: int) -> Any:
+        moves, reward = self._moves(self.heaps), 0.0
+        self.heaps = moves.get(int(action), (0,) * self.HEAPS)  # a learner that knows no masks forfeits
+        if any(self.heaps):
+            replies, chances = self._replies(self.heaps)
+            self.heaps = replies[chances[:-1].cumsum().searchsorted(self.np_random.random())]
+        else:
+            reward = float(int(action) in moves)
+        return np.array(self.heaps, np.float32), reward, not any(self.heaps), False, {}
+
+    @classmethod
+    def best_return(cls) -> float:
+        @cache
+        def after_our_move(heaps: tuple[int, ...]) -> float:
+            if not any(heaps):
+                return 1.0
+            return sum(chance * value(reply) for reply, chance in zip(*cls._replies(heaps), strict=True))
+
+        def value(heaps: tuple[int, ...]) -> float:
+            return max(map(after_our_move, cls._moves(heaps).values()), default=0.0)
+
+        return float(np.mean([value(heaps) for heaps in product(range(1, cls.MOST + 1), repeat=cls.HEAPS)]))
+
+
 class OtherUnits(gym.Wrapper):
     """Each feature gets its own scale from 0.01 to 1,000, and a shift of up to 100 such units. No bound is declared."""
 
@@ -302,7 +437,8 @@ def disguised(task: str, reward_factor: float = 0.0, **kwargs: Any) -> gym.Env:
     return OtherUnits(env, reward_factor) if reward_factor else env
 
 
-for project in (Stock, TicTacToe, Battery, Seats, Jobs):
+for project in (Stock, TicTacToe, Battery, Seats, Jobs, Fishery, Nim):
     gym.register(f"{project.__name__}-v0", project)  # type: ignore[arg-type]
 gym.register("Queues-v0", Queues, max_episode_steps=Queues.TICKS)  # type: ignore[arg-type]
+gym.register("Machine-v0", Machine, max_episode_steps=Machine.WEEKS)  # type: ignore[arg-type]
 gym.register("Disguised-v0", disguised)  # type: ignore[arg-type]

@@ -13,7 +13,7 @@ from dqnlab_envs.jit import entry
 
 
 class Units:
-    """The network sees (input − `centre`) × `gain`, and rewards × `reward_gain`. One-hot inputs stay as they are."""
+    """The network sees (input − `centre`) × `gain` unless it is one-hot, and (reward − `baseline`) × `reward_gain`."""
 
     def __init__(self, space: spaces.Space) -> None:
         self.columns: dict[str | None, slice] = {}  # of the first layer, for each part that is numbers
@@ -23,7 +23,8 @@ class Units:
             if not is_categorical(part):
                 self.columns[key] = slice(first, inputs)
         self.centre, self.gain = np.zeros(inputs, np.float32), np.ones(inputs, np.float32)
-        self.reward_gain = 1.0
+        self.baseline, self.reward_gain = 0.0, 1.0
+        self.dead_end_cost = 0.0  # in the network's units, for an episode's end that brings no reward
 
     def convert(self, observations: Any, key: str | None = None) -> Any:
         """A batch of raw observations, as the network sees them."""
@@ -47,7 +48,11 @@ class NormalizedBackend:
 
     def update(self, sample: Sample, rule: LossRule) -> Any:
         units, batch = self._units, sample.batch
+        if units.baseline:
+            np.subtract(batch.rewards, units.baseline, batch.rewards)
         np.multiply(batch.rewards, units.reward_gain, batch.rewards)
+        if units.dead_end_cost:
+            batch.rewards[(batch.rewards == 0) & (batch.discounts == 0)] = -units.dead_end_cost
         if sample.raw:
             sample = sample._replace(raw=(units.convert(sample.raw[0]), units.convert(sample.raw[1])))
         elif units.columns:

@@ -6,6 +6,10 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.buffers import ReplayBuffer
 
+_RECENT_STEPS, _RECENT_EPISODES = 2000, 30
+_DENSE_SHARE = 0.1  # of the steps, that have a reward
+_VALUE_IN_BASELINE = 0.1  # the mean alone lags behind the greedy policy's rewards
+
 
 class _Statistics:
     def state_dict(self) -> dict[str, Any]:
@@ -32,22 +36,74 @@ class InputStatistics(_Statistics):
 
 class RewardStatistics(_Statistics):
     def __init__(self, envs: int) -> None:
-        self.episodes = 0
+        self.steps = self.episodes = 0
         self.rewarded = 0  # steps whose reward was not 0
         self.events = 0  # steps whose reward differed from the one before, or that terminated an episode
+        self.mean = 0.0  # of the recent rewards
+        self.has_varied = False  # whether two rewards have differed
+        self.longest, self.lengths_differ = 0, False  # of the episodes
+        self.dead_ends = 0  # episodes that terminated with no reward, sooner than the longest
+        self.steps_to_end = 0.0  # a running mean of the episodes' lengths, in which a truncated one counts as 0
         self.largest_return = 0.0  # in size, of the discounted sums so far
-        self.latest = [[0.0, 0.0] for _ in range(envs)]  # each environment's last reward, and its discounted sum
+        self.last_rewards, self.open_steps, self.open_returns = [0.0] * envs, [0] * envs, [0.0] * envs
 
-    def add(self, buffer: ReplayBuffer, positions: np.ndarray, gamma: float) -> None:
-        columns = (column[positions].T.tolist() for column in (buffer.rewards, buffer.dones, buffer.timeouts))
-        for latest, *steps in zip(self.latest, *columns, strict=True):
-            last, total = latest
+    @property
+    def is_dense(self) -> bool:
+        return self.rewarded >= _DENSE_SHARE * self.steps
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether the task runs for a fixed time and pays as it goes, as a shop or a queue does."""
+        return self.has_varied and self.is_dense and not self.lengths_differ
+
+    def baseline(self, value: float = 0.0) -> float:
+        """What to take from each reward of a steady task, to bring the recent actions' mean `value` towards 0.
+
+        No action changes how many rewards there are, so the best policy stays the same.
+        """
+        level = self.mean + _VALUE_IN_BASELINE * value
+        # With no end seen yet there may be a goal to find, and costs are what drives the search for it.
+        return level if self.steps_to_end else max(0.0, level)
+
+    def add(self, rewards: np.ndarray, dones: np.ndarray, timeouts: np.ndarray) -> None:
+        """Each is [step, environment]."""
+        self.has_varied |= bool((rewards != (self.last_rewards if self.steps else rewards[0])).any())
+        self.steps += rewards.size
+        share = min(1.0, rewards.size / min(self.steps, _RECENT_STEPS))
+        self.mean += share * (float(rewards.mean(dtype=np.float64)) - self.mean)
+        for env, steps in enumerate(zip(rewards.T.tolist(), dones.T.tolist(), timeouts.T.tolist(), strict=True)):
+            last, length = self.last_rewards[env], self.open_steps[env]
             for reward, done, timeout in zip(*steps, strict=True):
                 self.rewarded += reward != 0
                 self.events += reward != last or done > timeout
-                last, total = reward, reward + gamma * total
+                last, length = reward, length + 1
+                if done:
+                    self._end_episode(length, not timeout, reward)
+                    length = 0
+            self.last_rewards[env], self.open_steps[env] = last, length
+
+    def _end_episode(self, length: int, terminated: bool, reward: float) -> None:
+        self.episodes += 1
+        self.dead_ends += terminated and reward == 0 and length < self.longest
+        self.lengths_differ |= self.longest not in (0, length)
+        self.longest = max(self.longest, length)
+        self.steps_to_end += (length * terminated - self.steps_to_end) / _RECENT_EPISODES
+
+    def add_returns(self, rewards: np.ndarray, dones: np.ndarray, gamma: float) -> None:
+        """Of the rewards as the network is to learn them."""
+        for env, steps in enumerate(zip(rewards.T.tolist(), dones.T.tolist(), strict=True)):
+            total = self.open_returns[env]
+            for reward, done in zip(*steps, strict=True):
+                total = reward + gamma * total
                 if abs(total) > self.largest_return:
                     self.largest_return = abs(total)
                 if done:
-                    total, self.episodes = 0.0, self.episodes + 1
-            latest[:] = last, total
+                    total = 0.0
+            self.open_returns[env] = total
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        known = dict(state)
+        if latest := known.pop("latest", None):  # format 3, whose runs have learned with no baseline
+            self.last_rewards, self.open_returns = map(list, zip(*latest, strict=True))
+            self.lengths_differ = True
+        super().load_state_dict(known)

@@ -25,10 +25,12 @@ from dqnlab.training import schedules
 from dqnlab.training.backgrounds import PictureNormalizer
 from dqnlab.training.environments import TrainingEnvs
 from dqnlab.training.experience import RewardStatistics
+from dqnlab.training.initialization import initialize
 from dqnlab.training.memory import check_memory, has_frames
 from dqnlab.training.normalization import Normalizer
-from dqnlab.training.pacing import pace
+from dqnlab.training.pacing import USUAL_GAMMA, pace
 from dqnlab.training.sb3_callbacks import UserCallbacks
+from dqnlab.training.values import predicted_value
 
 
 def network_of(settings: NetworkSettings) -> NetworkSpec:
@@ -80,6 +82,8 @@ class Learner(DQN):
         kind = PictureNormalizer if settings.filters or settings.nature_cnn else Normalizer
         self.normalizer = kind(self.policy) if settings.normalize else None
         self._rewards, self._reviewed_at, self._least_epsilon = RewardStatistics(settings.envs), 0, 0.0
+        if self.normalizer:
+            initialize(self.policy, self.normalizer.units)
         self.exploration_schedule = lambda _: max(
             schedules.epsilon(settings, self.num_timesteps, self._episode_num), self._least_epsilon
         )
@@ -115,17 +119,26 @@ class Learner(DQN):
         if (settings.normalize or settings.paced) and self._reviewed_at < steps:
             self._review(steps)
         if settings.paced:
-            self._least_epsilon, self.gamma, self.n_steps, self.hold_random = pace(settings, steps, self._rewards)
+            self._least_epsilon, self.gamma, self.n_steps, self.hold_random, cost = pace(settings, steps, self._rewards)
+            if self.normalizer:
+                self.normalizer.charge_dead_ends(cost)
 
     def _review(self, steps: int) -> None:
         """Take account of the steps since the last review."""
         buffer: Any = self.replay_buffer
         rounds = min((steps - self._reviewed_at) // self.n_envs, buffer.size())
         self._reviewed_at, positions = steps, np.arange(buffer.pos - rounds, buffer.pos)
-        self._rewards.add(buffer, positions, self._settings.gamma)
-        if self.normalizer and rounds:
-            self.normalizer.fit_inputs(buffer, positions, self._n_updates > 0)
-            self.normalizer.fit_rewards(self._rewards.largest_return, self._n_updates > 0)
+        if not rounds:
+            return
+        seen, rewards, dones = self._rewards, buffer.rewards[positions], buffer.dones[positions]
+        seen.add(rewards, dones, buffer.timeouts[positions])
+        if not self.normalizer:
+            return
+        is_centred = self._settings.paced and seen.is_steady  # pacing then keeps returns to one step
+        seen.add_returns(rewards - is_centred * seen.baseline(), dones, min(self._settings.gamma, USUAL_GAMMA))
+        self.normalizer.fit_inputs(buffer, positions, self._n_updates > 0)
+        self.normalizer.fit_rewards(seen.largest_return, self._n_updates > 0)
+        self.normalizer.units.baseline = seen.baseline(predicted_value(self, positions)) if is_centred else 0.0
 
     def learn_until(self, steps: int) -> None:
         """Act and update in whole rounds. In a slow environment it returns sooner, so that the run stays responsive."""

@@ -63,6 +63,10 @@ class Normalizer:
                 for parameter in network[-2:]:
                     parameter.detach().mul_(new / old)
 
+    def charge_dead_ends(self, share: float) -> None:
+        """An episode's end with no reward costs this share of the largest return, even before there is one."""
+        self.units.dead_end_cost = share * _LARGEST_RETURN
+
     def raw_weights(self) -> np.ndarray:
         """Flat weights that take raw observations, and give values in the rewards' own units."""
         units = self.units
@@ -75,11 +79,13 @@ class Normalizer:
 
     def state_dict(self) -> dict[str, Any]:
         units = {"centre": self.units.centre, "gain": self.units.gain, "reward_gain": self.units.reward_gain}
-        return units | {"inputs": self._inputs.state_dict(), "is_pretrained": self._is_pretrained}
+        others = {"inputs": self._inputs.state_dict(), "is_pretrained": self._is_pretrained}
+        return units | others | {"baseline": self.units.baseline}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.units.centre[:], self.units.gain[:] = state["centre"], state["gain"]
         self.units.reward_gain, self._is_pretrained = state["reward_gain"], state["is_pretrained"]
+        self.units.baseline = state.get("baseline", 0.0)
         self._inputs.load_state_dict(state["inputs"])
 
 

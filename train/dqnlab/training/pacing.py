@@ -6,8 +6,14 @@ from dqnlab.config.settings import LearnerSettings
 from dqnlab.training.experience import RewardStatistics
 
 _REWARDS_TO_HALVE_EPSILON = 5
-_FIRST_HORIZON = 15  # steps
-_REWARDS_FOR_FULL_HORIZON, _STEPS_FOR_FULL_HORIZON = 1500, 200_000  # either is enough
+_DEAD_ENDS_FOR_CAUTION, _REWARDS_LIKE_DEAD_ENDS, _DEAD_END_COST = 20, 10, 0.3
+_REWARDS_TO_END_CAUTION, _STEPS_TO_END_CAUTION = 300, 200_000  # either is enough
+_FIRST_HORIZON, _USUAL_HORIZON = 15, 100  # steps
+USUAL_GAMMA = 1 - 1 / _USUAL_HORIZON
+_REWARDS_FOR_USUAL_HORIZON, _STEPS_FOR_USUAL_HORIZON = 1500, 200_000  # either is enough
+_EPISODES_IN_HORIZON = 6
+_STEPS_PER_STEP_OF_HORIZON = 100
+_LEAST_SHARE_OF_HORIZON = 0.3  # of the one that gamma allows, so that raising gamma always tells
 _REWARDS_FOR_SHORT_RETURNS, _STEPS_FOR_SHORT_RETURNS = 2000, 20_000  # both are needed
 _REWARDS_PER_STEP_OF_RETURN = 75  # in one episode
 _EVENTS_TO_HALVE_HOLD = 10
@@ -18,21 +24,40 @@ class Pace(NamedTuple):
     gamma: float
     n_steps: int
     hold_random: int
+    dead_end_cost: float  # as a share of the largest return
 
 
 def pace(settings: LearnerSettings, steps: int, seen: RewardStatistics) -> Pace:
     # Until some rewards have come, the greedy action is no better than any other.
-    epsilon = settings.exploration_initial_eps / (1 + seen.rewarded / _REWARDS_TO_HALVE_EPSILON)
-    # With few rewards, a long horizon leaves the gaps between actions smaller than the network's errors.
-    growth = min(1.0, seen.rewarded / _REWARDS_FOR_FULL_HORIZON + (steps / _STEPS_FOR_FULL_HORIZON) ** 2)
-    horizon = _FIRST_HORIZON + growth * (1 / max(1 - settings.gamma, 1e-3) - _FIRST_HORIZON)
-    gamma = settings.gamma if growth == 1 else min(settings.gamma, 1 - 1 / horizon)
-    # Long returns spread a reward quickly, but blame an action for the exploring that follows it.
-    # Over hundreds of small rewards they are still the lesser evil, since each estimate in a chain adds its own bias.
-    settled = min(1.0, seen.rewarded / _REWARDS_FOR_SHORT_RETURNS, steps / _STEPS_FOR_SHORT_RETURNS)
-    first = (settings.n_steps + 1) // 2
-    needed = min(settings.n_steps, seen.rewarded // (seen.episodes + 1) // _REWARDS_PER_STEP_OF_RETURN)
-    n_steps = max(needed, first - int((first - 1) * settled))
+    # It can learn to keep out of dead ends, though, which is how a search gets past them.
+    caution = max(0.0, 1 - seen.rewarded / _REWARDS_TO_END_CAUTION - steps / _STEPS_TO_END_CAUTION)
+    dead_ends = min(1.0, seen.dead_ends / _DEAD_ENDS_FOR_CAUTION)
+    lessons = seen.rewarded + dead_ends * _REWARDS_LIKE_DEAD_ENDS
+    epsilon = settings.exploration_initial_eps / (1 + lessons / _REWARDS_TO_HALVE_EPSILON)
+    growth = seen.rewarded / _REWARDS_FOR_USUAL_HORIZON + (steps / _STEPS_FOR_USUAL_HORIZON) ** 2
     # Held actions reach new ground in a task that answers every action alike, and elsewhere only waste steps.
-    hold = max(1, int(growth * settings.hold_random / (1 + seen.events / _EVENTS_TO_HALVE_HOLD)))
-    return Pace(epsilon, gamma, n_steps, hold)
+    hold = max(1, int(min(1.0, growth) * settings.hold_random / (1 + seen.events / _EVENTS_TO_HALVE_HOLD)))
+    gamma, n_steps = _gamma(settings.gamma, growth, steps, seen), _n_steps(settings.n_steps, steps, seen)
+    return Pace(epsilon, gamma, n_steps, hold, caution * dead_ends * _DEAD_END_COST)
+
+
+def _gamma(most: float, growth: float, steps: int, seen: RewardStatistics) -> float:
+    # With few rewards, a long horizon leaves the gaps between actions smaller than the network's errors.
+    grown = _FIRST_HORIZON + growth * (_USUAL_HORIZON - _FIRST_HORIZON)
+    # An episode's own end bounds the sum, so there a discount only bends the choices towards haste.
+    # But dense rewards with no baseline would add up to values that drown those gaps.
+    episodes = _EPISODES_IN_HORIZON if seen.is_steady or not seen.is_dense else 0
+    needed = min(episodes * seen.steps_to_end, steps / _STEPS_PER_STEP_OF_HORIZON)
+    least = max(_USUAL_HORIZON, _LEAST_SHARE_OF_HORIZON / max(1 - most, 1e-4))
+    return min(most, 1 - 1 / min(grown, max(least, needed)))
+
+
+def _n_steps(most: int, steps: int, seen: RewardStatistics) -> int:
+    # Long returns spread a reward quickly, but blame an action for the exploring that follows it.
+    if seen.is_steady:
+        return 1
+    settled = min(1.0, seen.rewarded / _REWARDS_FOR_SHORT_RETURNS, steps / _STEPS_FOR_SHORT_RETURNS)
+    first = (most + 1) // 2
+    # Over hundreds of small rewards they are still the lesser evil, since each estimate in a chain adds its own bias.
+    needed = min(most, seen.rewarded // (seen.episodes + 1) // _REWARDS_PER_STEP_OF_RETURN)
+    return max(needed, first - int((first - 1) * settled))

@@ -1,22 +1,24 @@
 """What the network expects of the transitions that it learns from. It draws no random number and changes nothing."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
 from dqnlab.agent.frames import pictures_in
 from dqnlab.backends.encoding import for_each
-from dqnlab.training.learner import Learner
+
+if TYPE_CHECKING:
+    from dqnlab.training.learner import Learner
 
 _MOST_ROWS, _LEAST_ROWS = 64, 4
 _MOST_PRODUCTS = 2_000_000  # which keeps a large network's answer far cheaper than an evaluation
 
 
 @torch.no_grad()
-def predicted_value(model: Learner) -> float:
-    """The mean of Q(s, a) over transitions spread evenly through the replay buffer.
+def predicted_value(model: "Learner", positions: np.ndarray | None = None) -> float:
+    """The mean of Q(s, a) over transitions spread evenly through the replay buffer, or through these positions of it.
 
     It takes the stored action and not the best, because nothing trains the value of an action that is masked.
     """
@@ -25,7 +27,8 @@ def predicted_value(model: Learner) -> float:
         return math.nan
     weights = sum(parameter.numel() for parameter in model.q_net.parameters())
     count = _MOST_ROWS if model.tabular else min(_MOST_ROWS, max(_LEAST_ROWS, _MOST_PRODUCTS // weights))
-    rows = np.linspace(0, buffer.size() - 1, count).astype(int)
+    first, last = (0, buffer.size() - 1) if positions is None else positions[[0, -1]]
+    rows = np.linspace(first, last, count).astype(int)
     stored, units = (
         pictures_in(buffer, for_each(buffer.observations, lambda part: part[rows, 0])),
         model.normalizer and model.normalizer.units,
