@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from statistics import fmean, median
@@ -94,8 +95,8 @@ def gain() -> None:
     print(report + target(f"in {elapsed:.0f} s, better than the start", "Better than" in report))
 
 
-def replay(count: int = 200, trials: int = 50) -> None:
-    for table in TABLES:
+def replay(count: int = 200, trials: int = 50, tables: Iterable[str] = TABLES) -> None:
+    for table in tables:
         outcomes, found = zip(*(_replay_once(table, seed, trials) for seed in range(count)), strict=True)
         names = ["version 0.1's search", "plain TPE, equal steps", f"ours, {trials} trials", "ours, equal steps"]
         regrets, steps, _ = np.transpose(outcomes)

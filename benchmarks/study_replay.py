@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from statistics import fmean, median
+from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +13,12 @@ from optuna.trial import FrozenTrial, TrialState
 from dqnlab_tune.search.effects import Effect, effects
 from dqnlab_tune.search.model import Model
 from dqnlab_tune.search.problem import Problem
-from dqnlab_tune.search.racing import Report, race
-from dqnlab_tune.search.sampler import ThompsonSampler
+from dqnlab_tune.search.steering import Report, reporter, steer
 from dqnlab_tune.space import Space, suggest
 from study_tables import FOLDER, REPORTS, TABLES
 
 INERT = ("tau", "exploration_final_eps", "advantage")  # the searches vary these too, and the tables ignore them
-FINALISTS, FINAL_SEEDS = 3, 5
+FINALISTS, FINAL_SEEDS, _DRAWS = 3, 5, 100
 Params = Mapping[str, Any]
 
 
@@ -58,12 +57,15 @@ class Replay:
         for number, so_far in enumerate(reports, 1):
             if report and so_far:
                 self.spent = before + number * self._budget / REPORTS
-                report(so_far, number)
+                report(so_far, number, self.spent - before)
         self.spent = before + steps
         return value
 
     def search(
-        self, sampler: Any, value_of: Callable[[optuna.Trial, Params], float], is_over: Callable[[int], bool]
+        self,
+        sampler: Any,
+        value_of: Callable[[optuna.Trial, Params], float],
+        is_over: Callable[[optuna.Study, int], bool],
     ) -> optuna.Study:
         def objective(trial: optuna.Trial) -> float:
             trial.set_user_attr("start", trial.number == 0)
@@ -72,38 +74,38 @@ class Replay:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         study = optuna.create_study(sampler=sampler)
         study.enqueue_trial(self.start)
-        study.optimize(objective, callbacks=[lambda _, trial: study.stop() if is_over(trial.number + 1) else None])
+        study.optimize(objective, callbacks=[lambda _, last: study.stop() if is_over(study, last.number + 1) else None])
         return study
 
     def finals(self, finalists: list[FrozenTrial]) -> Outcome:
-        entrants, searching = [self.start, *(trial.params for trial in finalists)], self.spent
-        winner = min(entrants, key=lambda params: fmean(self.run(params) for _ in range(FINAL_SEEDS)))
-        return Outcome(self.regret(winner), self.spent, searching)
+        entrants = [self.start, *(trial.params for trial in finalists)]
+        # Many draws of the finals cost nothing, and take their luck out of the comparison between searches.
+        drawn = np.array([self._rng.choice(self._cell(params)[:, :2], (_DRAWS, FINAL_SEEDS)) for params in entrants])
+        winners, regrets = drawn[..., 0].mean(axis=2).argmin(axis=0), np.array(list(map(self.regret, entrants)))
+        return Outcome(regrets[winners].mean(), self.spent + drawn[..., 1].sum() / _DRAWS, self.spent)
 
 
 def our_search(replay: Replay, trials: int, steps: float) -> tuple[Outcome, Outcome, dict[str, Effect]]:
     """Its outcomes after so many trials and after so many steps of trials, and the effects after those trials."""
-    problem, spent = Problem(replay.space, True, REPORTS), []
+    problem, spent = Problem(replay.space, True), []
 
-    def value_of(trial: optuna.Trial, params: Params) -> float:
-        return race(problem, trial, lambda _, report: replay.run(params, report), True)
-
-    def is_over(count: int) -> bool:
+    def is_over(study: optuna.Study, count: int) -> bool:
         spent.append(replay.spent)
+        steer(study, problem, replay.seed, True)
         return count >= trials and replay.spent >= steps
 
     def outcome_after(count: int) -> Outcome:
         replay.spent = spent[count - 1]
         return replay.finals(Model(problem, done[:count]).finalists(FINALISTS))
 
-    done = replay.search(ThompsonSampler(problem, replay.seed), value_of, is_over).get_trials(deepcopy=False)
+    done = replay.search(None, lambda trial, params: replay.run(params, reporter(trial)), is_over).trials
     affordable = max(1, sum(so_far <= steps for so_far in spent))
     return outcome_after(trials), outcome_after(affordable), effects(Model(problem, done[:trials]))
 
 
 def plain_tpe(replay: Replay, steps: float) -> Outcome:
     sampler = TPESampler(seed=replay.seed)
-    study = replay.search(sampler, lambda _, params: replay.run(params), lambda _: replay.spent >= steps)
+    study = replay.search(sampler, lambda _, params: replay.run(params), lambda *_: replay.spent >= steps)
     return Outcome(replay.regret(study.best_params), replay.spent, replay.spent)
 
 
@@ -116,13 +118,14 @@ def pruned_tpe(replay: Replay, trials: int) -> Outcome:
         def at(number: int, other: FrozenTrial) -> float:
             return next((value for step, value in other.intermediate_values.items() if step >= number), other.values[0])
 
-        def report(value: float, number: int) -> None:
+        def report(value: float, number: int, _: float) -> None:
             trial.report(value, number)
             if number >= 3 and len(done) >= 4 and value > median(at(number, other) for other in done):
                 raise optuna.TrialPruned
 
         return replay.run(params, report)
 
-    study = replay.search(TPESampler(seed=replay.seed, multivariate=True, constant_liar=True), value_of, trials.__le__)
+    sampler = TPESampler(seed=replay.seed, multivariate=True, constant_liar=True)
+    study = replay.search(sampler, value_of, lambda _, count: count >= trials)
     ranked = sorted(study.get_trials(False, [TrialState.COMPLETE])[1:], key=lambda trial: trial.values[0])
     return replay.finals(ranked[:FINALISTS])

@@ -21,6 +21,7 @@ from studies import SMALL, TINY, finished, forget_heartbeats, running, trials_in
 
 import dqnlab
 from dqnlab.common.control import Control
+from dqnlab.common.errors import InputError
 from dqnlab.config.settings import changed
 from dqnlab.tasks.resolving import resolve
 from dqnlab_tune import best_run, finals, report, space
@@ -118,6 +119,14 @@ def test_a_stored_maze_study_keeps_its_start_and_its_best_run(tune, version):
     assert resolve({}, "study/best.toml").gamma == {1: 0.996, 2: 0.998}[version]
 
 
+def test_a_stored_study_keeps_its_ranges_when_the_built_in_ones_change(tune, monkeypatch):
+    shutil.copytree(FIXTURES / "study-1", "study")
+    changed_range = {"tau": {"low": 1e-4, "high": 1e-3, "log": True}}
+    monkeypatch.setattr("dqnlab_tune.plan.built_in", lambda *given: space.built_in(*given) | changed_range)
+    assert tune(*TINY, "--out", "study", "--trials", 4, "--workers", 1).code == 0
+    assert trials_in()[3].params["tau"] >= 0.01
+
+
 @pytest.fixture
 def plan():
     Path("study").mkdir()
@@ -135,6 +144,22 @@ def test_a_wrong_guess_at_the_winner_is_replaced_and_replaces_nothing(plan):
     assert resolve({}, "study/best-run/config.toml").tau == 0.5 and Path("study/best-run/notes.txt").exists()
     assert best_run.train(plan, Path("study"), {"tau": 0.5}, Control()) == result
     assert len(os.listdir("study/best-run/tensorboard")) == 1
+
+
+def test_the_winner_is_trained_again_only_if_nothing_is_left_to_go_on_from(plan, monkeypatch):
+    def refuse(*_, **__):
+        raise InputError("the disk is full")
+
+    first = best_run.train(plan, Path("study"), {}, Control())
+    before = contents("study")
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="disk is full"):
+        patch.setattr(best_run.api, "resume_run", refuse)
+        best_run.train(plan, Path("study"), {}, Control())
+    assert contents("study") == before
+    for names in (["checkpoint.npz", "result.json"], ["model.zip"]):
+        for name in names:
+            Path("study/best-run", name).unlink()
+        assert best_run.train(plan, Path("study"), {}, Control()).evaluation == first.evaluation
 
 
 @pytest.mark.parametrize(
@@ -260,8 +285,7 @@ def test_maze_trials_cover_several_mazes_and_no_seed_is_used_twice():
     plan = make_plan(resolve({"env": "maze"}))
     searched, fresh = ({run.maze for run in plan.runs({}, 0, fresh)} for fresh in (False, True))
     assert len(searched) == len(fresh) == 3 and not searched & fresh
-    kinds = [{"fresh": True}, *({"repeat": repeat} for repeat in range(4))]
-    seeds = [run.seed for kind in kinds for number in range(50) for run in plan.runs({}, number, **kind)]
+    seeds = [run.seed for fresh in (False, True) for number in range(50) for run in plan.runs({}, number, fresh)]
     assert len(set(seeds)) == len(seeds)
 
 

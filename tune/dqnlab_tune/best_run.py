@@ -9,10 +9,9 @@ from typing import Any
 
 from dqnlab import api
 from dqnlab.common.control import Control
-from dqnlab.common.errors import InputError
 from dqnlab.config.settings import METADATA, Settings, changed
 from dqnlab.storage.owned import Busy
-from dqnlab.storage.run_folder import CONFIG, MODEL, RunFolder
+from dqnlab.storage.run_folder import CHECKPOINT, CONFIG, MODEL, RESULT, RunFolder
 from dqnlab.tasks.resolving import resolve
 from dqnlab.training.result import Result
 from dqnlab_tune.folder import BEST_CONFIG, BEST_RUN, BEST_ZIP, EARLIER_MARK, StudyFolder
@@ -25,9 +24,10 @@ def train(plan: Plan, path: Path, params: Mapping[str, Any], control: Control) -
     if not plan.minimizes:
         wanted = replace(wanted, steps=min(wanted.steps, plan.trial_steps))
     run = _folder_for_run(plan, study)
-    if run.is_run and _has_settings(run, wanted):
-        with suppress(InputError):  # the user has removed files that it needs
-            return api.resume_run(run.path, control, owner=study.owner)
+    # Resuming refuses a zip whose checkpoint and result the user has both removed.
+    is_bare_zip = run.has(MODEL) and not run.has(CHECKPOINT) and not run.has(RESULT)
+    if run.is_run and _has_settings(run, wanted) and not is_bare_zip:
+        return api.resume_run(run.path, control, owner=study.owner)
     if run.owner:
         with run.locked():
             run.clear()

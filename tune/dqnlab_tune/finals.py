@@ -16,7 +16,7 @@ from dqnlab.common.errors import InputError
 from dqnlab.evaluation import intervals
 from dqnlab.parallel.pool import Job, Pool
 from dqnlab_tune.objective import Outcome, measure
-from dqnlab_tune.search.model import Model, usable
+from dqnlab_tune.search.model import Model
 from dqnlab_tune.trials import Search
 
 Leaders = list[FrozenTrial | None]  # None is the start
@@ -108,8 +108,8 @@ def retrain(search: Search, study: optuna.Study, pool: Pool, count: int, seeds: 
     complete = study.get_trials(states=[TrialState.COMPLETE])
     if all(trial.user_attrs["diverged"] for trial in complete):
         raise InputError("every trial diverged (its loss became NaN or infinite); try a lower --learning-rate")
-    problem, trials = search.plan.problem, study.get_trials(deepcopy=False)
-    leaders = [None, *(Model(problem, trials).finalists(count) if usable(problem, trials) else ())]
+    model = Model.of(search.plan.problem, study.get_trials(deepcopy=False))
+    leaders = [None, *(model.finalists(count) if model else ())]
     head_start = partial(with_likely_winner, search, leaders, seeds, anticipate)
     pool.run([*missing_runs(search, study, leaders, seeds), head_start])
     return rank(_so_far(search, study, leaders, seeds), sign)

@@ -1,6 +1,5 @@
 """The value of some settings, from training with them."""
 
-from collections.abc import Callable
 from statistics import fmean
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from dqnlab.config.settings import Settings
 from dqnlab.evaluation.rule import Measurement
 from dqnlab.training.callback import Callback
 from dqnlab.training.trainer import Trainer
+from dqnlab_tune.search.steering import Report
 
 REPORTS_PER_RUN = 12
 _RECENT = 3  # evaluations
@@ -25,7 +25,7 @@ class Outcome(NamedTuple):
 class _Objective(Callback):
     """One run's value, which it reports as the run goes on."""
 
-    def __init__(self, name: str, report: Callable[[float, int], None]) -> None:
+    def __init__(self, name: str, report: Report) -> None:
         self._name, self._report = name, report
         self._qualities: list[tuple[int, float]] = []
         self._reports = 0
@@ -35,7 +35,7 @@ class _Objective(Callback):
         due = trainer.steps * REPORTS_PER_RUN // trainer.settings.steps
         if due > self._reports and not trainer.ending:
             self._reports = due
-            self._report(self._value_so_far(trainer), due)
+            self._report(self._value_so_far(trainer), due, trainer.steps)
 
     def _value_so_far(self, trainer: Trainer) -> float:
         recent = fmean(quality for _, quality in self._qualities[-_RECENT:])
@@ -60,16 +60,14 @@ class _Objective(Callback):
         return trainer.rule.met_at or self._value_so_far(trainer) + settings.steps - trainer.steps
 
 
-def measure(
-    runs: list[Settings], objective: str, control: Control, report: Callable[[float, int], None] | None = None
-) -> Outcome:
-    """Train each run in turn. `report` hears the mean value so far and the report's number, and may raise."""
+def measure(runs: list[Settings], objective: str, control: Control, report: Report | None = None) -> Outcome:
+    """Train each run in turn. `report` hears of their mean so far, and may raise."""
     values: list[float] = []
     solved, diverged, steps = 0, False, 0
 
-    def report_mean(value: float, number: int) -> None:
+    def report_mean(value: float, number: int, least: float) -> None:
         if report:
-            report(fmean([*values, value]), len(values) * REPORTS_PER_RUN + number)
+            report(fmean([*values, value]), len(values) * REPORTS_PER_RUN + number, (sum(values) + least) / len(runs))
 
     for settings in runs:
         with Trainer(settings, Progress(Control(should_stop=control.should_stop))) as trainer:

@@ -11,7 +11,7 @@ from dqnlab.viz.figures import BLUE, GREEN, GREY, ORANGE
 from dqnlab_tune.folder import PICTURES
 from dqnlab_tune.plan import Plan
 from dqnlab_tune.report import LABELS, Findings
-from dqnlab_tune.search.racing import seed_values
+from dqnlab_tune.search.runs import seed_values
 from dqnlab_tune.sharing import FINISHED
 
 

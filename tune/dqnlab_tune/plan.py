@@ -14,13 +14,11 @@ from dqnlab.storage.zips.archive import file_content
 from dqnlab.tasks.spec import EnvSpec
 from dqnlab.training.run import Inputs, say_what_is_left_out
 from dqnlab.training.trainer import Trainer
-from dqnlab_tune.objective import REPORTS_PER_RUN
 from dqnlab_tune.search.problem import Problem
 from dqnlab_tune.space import Space, built_in
 
 _RUNS_FOR_A_SINGLE_PATH = 3  # one such run says little, and is quick
 _FIRST_FRESH = 10**6  # trials' seeds and mazes lie below this offset, and finalists' above
-_REPEATS_APART = 10**8  # a trial's later seeds lie far above both
 
 
 @dataclass(frozen=True)
@@ -50,24 +48,17 @@ class Plan:
 
     @property
     def problem(self) -> Problem:
-        return Problem(self.space, self.minimizes, REPORTS_PER_RUN * self._runs_for_a_value)
-
-    @property
-    def _runs_for_a_value(self) -> int:
-        return _RUNS_FOR_A_SINGLE_PATH if self.is_single_path else 1
+        return Problem(self.space, self.minimizes)
 
     def settings(self, params: Mapping[str, Any]) -> Settings:
         return replace(self.start, **coerce_all(params))
 
-    def runs(self, params: Mapping[str, Any], number: int, fresh: bool = False, repeat: int = 0) -> list[Settings]:
-        """The training runs behind one value: a `repeat` of trial `number`, or a finalist's `number`th seed."""
-        count, profile = self._runs_for_a_value, self.spec.profile
+    def runs(self, params: Mapping[str, Any], number: int, fresh: bool = False) -> list[Settings]:
+        """The training runs behind one value: trial `number`, or a finalist's `number`th seed."""
+        count, profile = _RUNS_FOR_A_SINGLE_PATH if self.is_single_path else 1, self.spec.profile
         settings = replace(self.settings(params), steps=self.trial_steps, early_stop=self.minimizes)
         first = self.start.seed + 1 + (_FIRST_FRESH if fresh else 0)
-        runs = [
-            replace(settings, seed=(first + repeat * _REPEATS_APART + number * count + run) % 2**32)
-            for run in range(count)
-        ]
+        runs = [replace(settings, seed=(first + number * count + run) % 2**32) for run in range(count)]
         if self.is_single_path and profile.has_instances(self.spec):
             # All trials meet the same instances, and each fresh seed new ones.
             runs = [profile.instance(run, run.seed if fresh else first + i) for i, run in enumerate(runs)]

@@ -54,6 +54,10 @@ class StudyRecord:
         return json.loads(json.dumps(added_since(self.format))) | self.fields["settings"]
 
     @property
+    def space(self) -> dict[str, dict[str, Any]]:
+        return self.fields["space"]
+
+    @property
     def lost_settings(self) -> list[str]:
         return [name for name in REMOVED if self.settings.get(name)]
 

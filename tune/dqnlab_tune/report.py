@@ -15,8 +15,8 @@ from dqnlab_tune.finals import Verdict
 from dqnlab_tune.plan import Plan
 from dqnlab_tune.results import Rows
 from dqnlab_tune.search.effects import Effect, effects
-from dqnlab_tune.search.model import Model, usable
-from dqnlab_tune.search.racing import seed_values
+from dqnlab_tune.search.model import Model
+from dqnlab_tune.search.runs import seed_values
 from dqnlab_tune.space import as_choice
 
 LABELS = {"steps": "steps to solve", "area": "mean greedy score over the run", "return": "final return"}
@@ -31,10 +31,9 @@ class Findings(NamedTuple):
 
 
 def findings(plan: Plan, trials: list[FrozenTrial]) -> Findings:
-    if not (count := len(usable(plan.problem, trials))):
+    if not (model := Model.of(plan.problem, trials)):
         return Findings({}, {})
-    model = Model(plan.problem, trials)
-    return Findings(model.estimates(), effects(model) if count >= _LEAST_TRIALS_FOR_EFFECTS else {})
+    return Findings(model.estimates(), effects(model) if len(model.trials) >= _LEAST_TRIALS_FOR_EFFECTS else {})
 
 
 def _shown(value: Any) -> str:

@@ -27,6 +27,8 @@ def built_in(start: Settings, wide: bool) -> Space:
     }
     if start.exploration_shape == "course":  # that timetable has its own epsilons
         del ranges["exploration_final_eps"], ranges["exploration_steps"]
+    if start.tabular:  # a table needs no slow target, and whatever delays its values only costs steps
+        ranges |= {"target_update_interval": (1, 16, True), "tau": (0.25, 1.0, True)}
     if wide:
         ranges |= {
             "learning_rate": (0.05, 1.0, True) if start.tabular else (1e-4, 1e-2, True),
@@ -36,6 +38,9 @@ def built_in(start: Settings, wide: bool) -> Space:
     for name, (low, high, log) in ranges.items():
         value = getattr(start, name)
         space[name] = {"low": min(low, value), "high": max(high, value), "log": log and value > 0}
+    if start.tabular:  # all buffers that never fill are alike, and the start's also holds a longer run
+        sizes = [size for size in (steps // 8, steps // 4, steps // 2) if size]
+        space["buffer_size"] = {"choices": sorted({*sizes, start.buffer_size, max(steps, start.buffer_size)})}
     lists: dict[str, list[Any]] = {
         "batch_size": [32, 64, 128, 256],
         "gamma": [0.95, 0.98, 0.99, 0.995, 0.999],

@@ -1,6 +1,7 @@
 """A whole study: trials, finalists, the winner's zip and the report."""
 
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -57,6 +58,8 @@ def _begin(request: Request, options: StudyOptions, home: Home) -> Plan:
     start = home.read_start()
     steps = home.record.trial_steps(request.named) if home.record else None
     plan = make_plan(start, request.named, options.space, options.wide, options.objective, steps)
+    if home.record and not options.space and home.record.space.keys() == plan.space.keys():
+        plan = replace(plan, space=home.record.space)  # the built-in ranges may have changed since
     home.check([*OUTPUTS, *plan.inputs.files])
     if home.is_new:
         RunFolder(home.folder.path / BEST_RUN).check_unused(plan.inputs.names)

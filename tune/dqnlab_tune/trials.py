@@ -2,7 +2,6 @@
 
 import time
 from contextlib import ExitStack
-from statistics import fmean
 from typing import NamedTuple
 
 import optuna
@@ -13,10 +12,9 @@ from dqnlab.common.control import Control
 from dqnlab.common.errors import InputError
 from dqnlab_tune import sharing
 from dqnlab_tune.database import Database
-from dqnlab_tune.objective import Outcome, measure
+from dqnlab_tune.objective import measure
 from dqnlab_tune.plan import Plan
-from dqnlab_tune.search.racing import Report, race
-from dqnlab_tune.search.sampler import ThompsonSampler
+from dqnlab_tune.search.steering import reporter, steer
 from dqnlab_tune.sharing import FINISHED, SharedStudy
 from dqnlab_tune.space import starting_values, suggest
 
@@ -69,7 +67,7 @@ def _check_errors(trials: list[FrozenTrial]) -> None:
 
 def _run_one(search: Search, study: optuna.Study, storage: RDBStorage, control: Control, turn: ExitStack) -> None:
     plan = search.plan
-    study.sampler = ThompsonSampler(plan.problem, plan.start.seed)
+    steer(study, plan.problem, plan.start.seed, search.prune)
 
     def objective(trial: optuna.Trial) -> float:
         is_start = trial.user_attrs.get("start", False)
@@ -77,23 +75,16 @@ def _run_one(search: Search, study: optuna.Study, storage: RDBStorage, control: 
         params = suggest(trial, {name: plan.space[name] for name in names})
         trial.set_user_attr("start", is_start)
         sharing.begin(trial, storage, turn)
-
-        outcomes: list[Outcome] = []
-
-        def run(repeat: int, report: Report) -> float:
-            outcomes.append(measure(plan.runs(params, trial.number, repeat=repeat), plan.objective, control, report))
-            trial.set_user_attr("solved", fmean(outcome.solved for outcome in outcomes))
-            trial.set_user_attr("diverged", any(outcome.diverged for outcome in outcomes))
-            trial.set_user_attr("steps", sum(outcome.steps for outcome in outcomes))
-            return outcomes[-1].value
-
         try:
-            return race(plan.problem, trial, run, search.prune)
+            outcome = measure(plan.runs(params, trial.number), plan.objective, control, reporter(trial))
         except KeyboardInterrupt:
             study.enqueue_trial(params, {"start": is_start})
             raise
         except InputError as error:
             trial.set_user_attr("error", str(error))
             raise
+        for name in ("solved", "diverged", "steps"):
+            trial.set_user_attr(name, getattr(outcome, name))
+        return outcome.value
 
     sharing.run_trial(study, objective, InputError)

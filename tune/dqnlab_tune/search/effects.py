@@ -7,7 +7,7 @@ import numpy as np
 from dqnlab.evaluation.intervals import Estimate
 from dqnlab_tune.search.model import Model
 
-_POINTS, _LEADERS = 7, 12  # along a range; trials whose other settings a curve is averaged over
+_POINTS, _LEADERS = 7, 30  # along a range; trials whose other settings a curve is averaged over
 # Standard errors in an interval. It is more than 1.96 because the best and the worst value are picked from the data.
 _WIDTH = 2.2
 

@@ -3,33 +3,32 @@
 from collections.abc import Sequence
 
 import numpy as np
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import FrozenTrial
+from scipy.special import ndtri
+from scipy.stats import rankdata
 
-from dqnlab_tune.search.gaussian_process import GaussianProcess
+from dqnlab_tune.search.gaussian_process import GaussianProcess, Observations
 from dqnlab_tune.search.problem import Problem
-from dqnlab_tune.search.racing import BehindTheMedian, seed_values
+from dqnlab_tune.search.runs import LEAST, early_losses, seed_values, usable
 
-_MOST_RUNS = 400  # fitting takes time with the cube of their number
+_MOST_TRIALS = 200  # fitting takes time with the cube of their number
 
 
 class Model:
-    def __init__(self, problem: Problem, trials: Sequence[FrozenTrial]) -> None:
-        """It needs a trial of those that `usable` gives."""
-        self.problem, self.trials = problem, usable(problem, trials)
-        self.points = np.array([problem.point(trial.params) for trial in self.trials])
-        rule, runs = BehindTheMedian(problem, trials), []
-        for number, trial in enumerate(self.trials):
-            runs += [(number, problem.loss(value), False) for value in seed_values(trial)]
-            if trial.state == TrialState.PRUNED:
-                # Its last report is no final value. It is taken to have ended at least as far behind as it was then.
-                runs.append((number, rule.final_loss + max(0.0, rule.lag(trial)), True))
-        if len(runs) > _MOST_RUNS:  # the first ones spread over the whole space, and the latest lie near the best
-            runs = runs[: _MOST_RUNS // 4] + runs[-3 * _MOST_RUNS // 4 :]
-        numbers, losses, is_bound = map(np.array, zip(*runs, strict=True))
-        if not problem.minimizes:  # how badly a hopeless run scored says nothing more
-            low, high = np.quantile(losses, [0.1, 0.9])
-            losses = np.minimum(losses, 2 * high - low) if high > low else losses
-        self.process = GaussianProcess(self.points[numbers], losses, is_bound, problem.is_unordered())
+    @classmethod
+    def of(cls, problem: Problem, trials: Sequence[FrozenTrial], whole_runs: int = 1) -> "Model | None":
+        """None until so many runs have finished."""
+        trials = usable(problem, trials)
+        return cls(problem, trials) if sum(len(seed_values(trial)) for trial in trials) >= whole_runs else None
+
+    def __init__(self, problem: Problem, trials: list[FrozenTrial]) -> None:
+        self.problem, self.trials = problem, trials
+        self.points = np.array([problem.point(trial.params) for trial in trials])
+        kept = list(range(len(trials)))
+        if len(kept) > _MOST_TRIALS:  # the first ones spread over the whole space, and the latest lie near the best
+            kept = kept[: _MOST_TRIALS // 4] + kept[-3 * _MOST_TRIALS // 4 :]
+        seen = _observations(problem, [trials[place] for place in kept], self.points[kept])
+        self.process = GaussianProcess(seen, problem.is_unordered())
         self.losses = self.process.mean(self.points)
 
     def estimates(self) -> dict[int, float]:
@@ -52,7 +51,19 @@ class Model:
         return [self.trials[entrants[place]] for place in chosen]
 
 
-def usable(problem: Problem, trials: Sequence[FrozenTrial]) -> list[FrozenTrial]:
-    """The finished trials that lie in the space, which the start may not."""
-    finished = (trial for trial in trials if trial.state in (TrialState.COMPLETE, TrialState.PRUNED))
-    return [trial for trial in finished if trial.params.keys() == problem.space.keys()]
+def _observations(problem: Problem, trials: list[FrozenTrial], points: np.ndarray) -> Observations:
+    rows: list[tuple[int, float, bool, bool, int]] = []
+    for place, trial in enumerate(trials):
+        losses = list(map(problem.loss, seed_values(trial)))
+        rows += [(place, loss, False, False, place + seed * len(trials)) for seed, loss in enumerate(losses)]
+        if not losses and problem.minimizes and LEAST in trial.user_attrs:
+            rows.append((place, problem.loss(trial.user_attrs[LEAST]), True, False, place))
+    signs = early_losses(problem, trials)
+    if len(set(signs.values())) > 2:  # with a sparse reward they may all be alike
+        scores = ndtri((rankdata(list(signs.values())) - 0.5) / len(signs))  # only their order counts
+        rows += [(place, score, False, True, place) for place, score in zip(signs, scores, strict=True)]
+    places, values, is_bound, is_early, runs = map(np.array, zip(*rows, strict=True))
+    if not problem.minimizes:  # how badly a hopeless run scored says nothing more
+        low, high = np.quantile(values[~is_early], [0.1, 0.9])
+        values = np.where(is_early | (high == low), values, np.minimum(values, 2 * high - low))
+    return Observations(points[places], values, is_bound, is_early, runs)

@@ -14,7 +14,11 @@ from dqnlab_tune.space import Space
 class Problem(NamedTuple):
     space: Space
     minimizes: bool  # steps, whose noise grows with their size; any other objective is a score
-    reports: int  # that a trial makes on one seed, at most
+
+    @property
+    def early_report(self) -> int:
+        """The first report that counts as a run's early sign. A score's run is pruned there or never, so it waits."""
+        return 1 if self.minimizes else 3
 
     def loss(self, value: float) -> float:
         return math.log(value) if self.minimizes else -value
