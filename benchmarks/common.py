@@ -27,6 +27,7 @@ from dqnlab.parallel.pool import Pool
 from dqnlab.storage.run_folder import read_result
 from dqnlab.tasks.resolving import resolve
 
+ROUNDS = 7
 SHARED_MAZES = Path(__file__).parents[2] / "shared" / "mazes"
 _PRESET = resolve({"env": "lander", "preset": "zoo"})
 _SHARED = [name for name in DQN_OPTIONS if METADATA[name].sb3 and name != "max_grad_norm"]  # SBX has no clipping
@@ -70,6 +71,22 @@ def seconds(work: Callable[[], Any]) -> float:
     began = time.perf_counter()
     work()
     return time.perf_counter() - began
+
+
+def ratio(slow: list[float], fast: list[float], least: float | None) -> str:
+    ratios = [a / b for a, b in zip(slow, fast, strict=True)]
+    return spread(ratios) + (f"; {target(f'≥ {least}', median(ratios) >= least)}" if least else "")
+
+
+def in_turn(timers: list[Any]) -> list[list[float]]:
+    rounds = [[timer() for timer in timers] for _ in range(ROUNDS)]
+    return [list(times) for times in zip(*rounds, strict=True)]
+
+
+def learn_timer(model: Any, steps: int) -> Any:
+    """The seconds of one step: past compiling, and with nine actions in ten greedy."""
+    model.learn(500).exploration_schedule = lambda _: 0.1
+    return lambda: seconds(lambda: model.learn(steps, reset_num_timesteps=False)) / steps
 
 
 def lander_model(kind: Any, device: str = "cpu", env: Any = None, **options: Any) -> Any:

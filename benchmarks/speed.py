@@ -18,9 +18,8 @@ from threadpoolctl import threadpool_limits
 from torch import nn
 
 import dqnlab
-from common import heading, lander_model, seconds, show, spread, target, update_timer
+from common import heading, in_turn, lander_model, learn_timer, ratio, seconds, show, target, update_timer
 
-ROUNDS = 7
 # Width, batch, and the least ratio to stock SB3.
 UPDATES = [(64, 64, 30), (128, 128, None), (256, 128, 3), (512, 128, None)]
 # Settings that differ from RL Zoo's, steps in a round, and the least ratios to SB3 and SBX.
@@ -32,25 +31,15 @@ LEARNING = {
 }
 
 
-def ratio(slow: list[float], fast: list[float], least: float | None) -> str:
-    ratios = [a / b for a, b in zip(slow, fast, strict=True)]
-    return spread(ratios) + (f"; {target(f'≥ {least}', median(ratios) >= least)}" if least else "")
-
-
-def in_turn(timers: list[Any]) -> list[list[float]]:
-    rounds = [[timer() for timer in timers] for _ in range(ROUNDS)]
-    return [list(times) for times in zip(*rounds, strict=True)]
-
-
 def sgemm_rate() -> float:
     square = np.ones((1024, 1024), np.float32)
     return 2 * 1024**3 / min(seconds(lambda: square @ square) for _ in range(10))
 
 
-def updates(device: str) -> None:
+def updates() -> None:
     rows, rate = [], sgemm_rate()
     for width, batch, least in UPDATES:
-        make, count = partial(update_timer, width=width, batch=batch, device=device), 12_800 // width
+        make, count = partial(update_timer, width=width, batch=batch), 12_800 // width
         timers = make(dqnlab.DQN), make(dqnlab.DQN, backend="torch"), make(stable_baselines3.DQN)
         ours, on_torch, stock = in_turn([partial(timers[0], 5 * count), *(partial(t, count) for t in timers[1:])])
         # Two forward passes, the weights' gradients, and the gradients of the hidden layers' outputs.
@@ -61,16 +50,16 @@ def updates(device: str) -> None:
                 f"{width} × {width}, batch {batch}",
                 f"{median(ours) * 1e6:,.0f}",
                 f"{median(stock) * 1e6:,.0f}",
-                ratio(stock, ours, least if device == "cpu" else 5),
+                ratio(stock, ours, least),
                 ratio(stock, on_torch, 1.5 if width == 64 else None),
-                f"{over:.2f}; {target('≤ 1.5', over <= 1.5)}" if device == "cpu" else "",
+                f"{over:.2f}; {target('≤ 1.5', over <= 1.5)}",
             ]
         )
     floor_title = f"over the floor at {rate / 1e9:.0f} GFLOP/s"
     show(["gradient step", "dqnlab µs", "SB3 µs", "× SB3", "torch back end × SB3", floor_title], rows)
 
 
-def learning(device: str) -> None:
+def learning() -> None:
     kinds: list[Any] = [dqnlab.DQN, stable_baselines3.DQN]
     if find_spec("sbx"):
         import sbx
@@ -79,7 +68,7 @@ def learning(device: str) -> None:
     rows = []
     for name, (options, steps, least) in LEARNING.items():
         # Past compiling, and with epsilon fixed so that nine actions in ten are greedy.
-        models = [lander_model(kind, device, **options).learn(1000) for kind in kinds]
+        models = [lander_model(kind, **options).learn(1000) for kind in kinds]
         for model in models:
             model.exploration_schedule = lambda _: 0.1
         work = [partial(model.learn, steps, reset_num_timesteps=False) for model in models]
@@ -90,16 +79,10 @@ def learning(device: str) -> None:
     show(["learn() on LunarLander", "dqnlab steps/s", *names, *(f"× {name}" for name in names)], rows)
 
 
-def learn_timer(model: Any, steps: int) -> Any:
-    """The seconds of one step: past compiling, and with nine actions in ten greedy."""
-    model.learn(500).exploration_schedule = lambda _: 0.1
-    return lambda: seconds(lambda: model.learn(steps, reset_num_timesteps=False)) / steps
-
-
-def variants(device: str) -> None:
+def variants() -> None:
     """SB3 has no dueling head, double Q or priorities, so its plain DQN, which does less, stands in."""
     small = SMALL | {"train_freq": 1, "gradient_steps": 1}
-    stock = partial(lander_model, stable_baselines3.DQN, device, **small)
+    stock = partial(lander_model, stable_baselines3.DQN, **small)
     normalized = {"net_arch": [64, 64], "activation_fn": lambda: nn.Sequential(nn.LayerNorm(64), nn.ReLU())}
     peers: list[tuple[dict[str, Any], Any]] = [
         ({"double_q": True}, stock),
@@ -112,19 +95,19 @@ def variants(device: str) -> None:
 
         for count in (10, 50, 200):
             options = small | {"policy_kwargs": {"net_arch": [64, 64], "n_quantiles": count}}
-            peers.append(({"quantiles": count}, partial(lander_model, QRDQN, device, **options)))
+            peers.append(({"quantiles": count}, partial(lander_model, QRDQN, **options)))
     rows = []
     for option, peer in peers:
-        model = lander_model(dqnlab.DQN, device, **small | option)
+        model = lander_model(dqnlab.DQN, **small | option)
         ours, theirs = in_turn([learn_timer(model, 1500), learn_timer(peer(), 150)])
         name = ", ".join(f"{key}={value}" for key, value in option.items())
         rows.append([name, f"{1 / median(ours):,.0f}", f"{1 / median(theirs):,.0f}", ratio(theirs, ours, 10)])
     show(["learn() on LunarLander, 64 × 64", "dqnlab steps/s", "SB3 or sb3-contrib", "× that"], rows)
 
 
-def defaults(device: str) -> None:
+def defaults() -> None:
     def timer(kind: Any, env: Any, steps: int) -> Any:
-        return learn_timer(kind("MlpPolicy", env, seed=0, device=device), steps)
+        return learn_timer(kind("MlpPolicy", env, seed=0, device="cpu"), steps)
 
     rows = []
     for name, least in (("CartPole-v1", None), ("Taxi-v4", 20), ("LunarLander-v3", None)):
@@ -173,19 +156,17 @@ def pin(cpus: list[int]) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
-    device = parser.parse_args().device
-    os.environ["JAX_PLATFORMS"] = device
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    os.environ["JAX_PLATFORMS"] = "cpu"
     heading()
     available = sorted(os.sched_getaffinity(0))
-    if device == "cpu" and len(available) > 1:
+    if len(available) > 1:
         second_core()
     threadpool_limits(1)
     torch.set_num_threads(1)
     pin(available[:1])  # JAX sizes its pool from this
-    updates(device)
-    learning(device)
-    defaults(device)
-    variants(device)
+    updates()
+    learning()
+    defaults()
+    variants()
     tables()

@@ -48,8 +48,8 @@ def test_the_timers_do_the_work_that_they_time(benchmark_module, monkeypatch):
     monkeypatch.setattr(
         stable_baselines3.DQN, "train", lambda model, *sizes: (updates.append(sizes), train(model, *sizes))
     )
-    speed = benchmark_module("speed")
-    timer = benchmark_module("common").update_timer(stable_baselines3.DQN, 4, 8)
-    times = speed.in_turn([lambda: timer(2)])
-    assert updates[1:] == [(2, 8)] * speed.ROUNDS and len(times[0]) == speed.ROUNDS
-    assert speed.ratio([6, 8], [2, 2], 4).endswith("MISSED") and benchmark_module("everyday").maze_step(0) > 0
+    common = benchmark_module("common")
+    timer = common.update_timer(stable_baselines3.DQN, 4, 8)
+    times = common.in_turn([lambda: timer(2)])
+    assert updates[1:] == [(2, 8)] * common.ROUNDS and len(times[0]) == common.ROUNDS
+    assert common.ratio([6, 8], [2, 2], 4).endswith("MISSED") and benchmark_module("everyday").maze_step(0) > 0

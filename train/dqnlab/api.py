@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -107,7 +106,7 @@ def _resolve(given: dict[str, Any], config: PathLike | None) -> Settings:
     ):
         # The zip must see what it was trained on, which today's preset may have changed.
         usual = {key: recorded[key] for key in settings.env_kwargs if key in recorded}
-        return replace(settings, env_kwargs=resolve(given, config, usual).env_kwargs)
+        return resolve_for_new_run(given, config, usual)
     return settings
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from operator import attrgetter, is_
+from operator import attrgetter, is_, itemgetter
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer
 from stable_baselines3.common.vec_env import VecNormalize
 
 from dqnlab.agent.frames import FrameBuffer, pictures_in
+from dqnlab.agent.frames_on_gpu import FramesOnGpu
 from dqnlab.backends.base import Sample
 from dqnlab.backends.encoding import for_each, is_categorical, is_encodable
 from dqnlab.backends.kernels import sampling
@@ -101,6 +102,7 @@ class Replay(DelegatedReplay):
         space, slots = buffer.observation_space, buffer.rewards.size
         (_interleave if tabular else _make_contiguous)(buffer)
         self._illegal: Any = None
+        self._on_gpu: Any = None
         if masked:  # on the buffer, to be saved with it: [before or after, slot, action]
             self._illegal = vars(buffer).setdefault("illegal_actions", np.zeros((2, slots, self._actions), bool))
         self._arrays, self._attributes = _arrays_of(buffer), len(vars(buffer))
@@ -191,10 +193,13 @@ class Replay(DelegatedReplay):
         if self.direct:
             self._gather(*self._observations, self._mirror, batch)
             return sample
-        return sample._replace(raw=(self._rows(0, batch.slots), self._rows(1, batch.last_slots)))
-
-    def _rows(self, side: int, slots: np.ndarray) -> Any:
-        return pictures_in(self.buffer, for_each(self._observations[side], lambda array: array[slots]))
+        before = for_each(self._observations[0], itemgetter(batch.slots))
+        after = for_each(self._observations[1], itemgetter(batch.last_slots))
+        if isinstance(buffer, FrameBuffer) and buffer.device.type == "cuda":
+            if self._on_gpu is None or self._on_gpu.largest_batch < size:
+                self._on_gpu = FramesOnGpu(buffer, size)
+            return sample._replace(raw=self._on_gpu.pictures(np.concatenate([before, after])).chunk(2))
+        return sample._replace(raw=(pictures_in(buffer, before), pictures_in(buffer, after)))
 
     def _admit(self, filled: int) -> None:
         """Give the highest priority to the transitions that have none yet."""

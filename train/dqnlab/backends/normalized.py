@@ -9,6 +9,7 @@ from stable_baselines3.common.preprocessing import get_flattened_obs_dim
 from dqnlab.backends.base import Backend, LossRule, Sample
 from dqnlab.backends.encoding import is_categorical
 from dqnlab.backends.kernels.standardizing import standardize
+from dqnlab.backends.uploads import upload
 from dqnlab_envs.jit import entry
 
 
@@ -32,8 +33,12 @@ class Units:
             return {key: self.convert(part, key) for key, part in observations.items()}
         if (columns := self.columns.get(key)) is None:
             return observations
-        rows = observations.reshape(len(observations), -1).astype(np.float32, copy=False)
-        return ((rows - self.centre[columns]) * self.gain[columns]).reshape(observations.shape)
+        rows, units = observations.reshape(len(observations), -1), (self.centre[columns], self.gain[columns])
+        if isinstance(rows, np.ndarray):
+            rows, (centre, gain) = rows.astype(np.float32, copy=False), units
+        else:  # frames that are kept on a GPU
+            rows, (centre, gain) = rows.float(), upload(np.stack(units), rows.device)
+        return ((rows - centre) * gain).reshape(observations.shape)
 
 
 class NormalizedBackend:

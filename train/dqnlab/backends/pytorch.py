@@ -16,10 +16,13 @@ from dqnlab.backends.encoding import for_each
 from dqnlab.backends.kernels.network import ILLEGAL_MARGIN
 from dqnlab.backends.layers import head_of
 from dqnlab.backends.overrides import PolicySnapshot
+from dqnlab.backends.uploads import upload
+
+Inputs = dict[str, Any]  # by name, each an array or a Dict observation's arrays
 
 
 def _of_actions(distributions: torch.Tensor, actions: torch.Tensor) -> torch.Tensor:
-    return distributions.gather(1, actions[:, None, None].expand(-1, 1, distributions.shape[2]))[:, 0]
+    return distributions.gather(1, actions[:, None, None].expand(-1, 1, distributions.shape[2])).squeeze(1)
 
 
 def _quantile_loss(quantiles: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
@@ -45,9 +48,8 @@ class TorchBackend:
         self._quantiles = head.shape.quantiles if (head := head_of(policy.q_net)) else 0
         self.is_current = PolicySnapshot(policy).matches
 
-    def _to_device(self, array: np.ndarray) -> torch.Tensor:
-        tensor = torch.from_numpy(np.ascontiguousarray(array))  # a strided upload could not be asynchronous
-        return (tensor.pin_memory() if self.device.type == "cuda" else tensor).to(self.device, non_blocking=True)
+    def _uploaded(self, inputs: Inputs) -> Inputs:
+        return {name: for_each(given, lambda array: upload(array, self.device)) for name, given in inputs.items()}
 
     def _set_training(self, training: bool) -> None:
         if self.policy.q_net.training != training:
@@ -56,67 +58,95 @@ class TorchBackend:
     def _distributions(self, network: QNetwork, observations: Any) -> torch.Tensor:
         """[sample, action, quantile]. Without quantiles, the Q-value is the only one."""
         if not self._quantiles:
-            return network(observations)[:, :, None]
+            return network(observations).unsqueeze(2)
         head: Any = network.q_net[-1]
         return head.distributions(
             network.q_net[:-1](network.extract_features(observations, network.features_extractor))
         )
 
-    def _values(self, distributions: torch.Tensor, illegal: np.ndarray | None = None) -> torch.Tensor:
-        q = distributions.mean(dim=2) if self._quantiles else distributions[:, :, 0]
-        return q if illegal is None else q.masked_fill(self._to_device(illegal), -torch.inf)
+    def _values(self, distributions: torch.Tensor, illegal: torch.Tensor | None = None) -> torch.Tensor:
+        q = distributions.mean(dim=2) if self._quantiles else distributions.squeeze(2)
+        return q if illegal is None else q.masked_fill(illegal, -torch.inf)
 
-    @torch.no_grad()
     def fill_greedy(self, observations: Any, actions: np.ndarray, illegal: np.ndarray | None = None) -> None:
         self._set_training(False)
-        distributions = self._distributions(self.policy.q_net, for_each(observations, self._to_device))
-        np.copyto(actions, self._values(distributions, illegal).argmax(dim=1).cpu().numpy(), where=actions < 0)
+        inputs = {"observations": observations} | ({} if illegal is None else {"illegal": illegal})
+        np.copyto(actions, self._act(inputs).cpu().numpy(), where=actions < 0)
+
+    def _act(self, inputs: Inputs) -> torch.Tensor:
+        return self._greedy(self._uploaded(inputs))
+
+    @torch.no_grad()
+    def _greedy(self, inputs: Inputs) -> torch.Tensor:
+        distributions = self._distributions(self.policy.q_net, inputs["observations"])
+        return self._values(distributions, inputs.get("illegal")).argmax(dim=1)
 
     def update(self, sample: Sample, rule: LossRule) -> torch.Tensor:
-        loss = self._loss(sample, rule)[0]
-        self._descend(loss, max_grad_norm=rule[4])
-        return loss.detach()
+        batch, (before, after) = sample.batch, sample.observations
+        inputs = {"before": before, "after": after, "actions": batch.actions}
+        inputs |= {"rewards": batch.rewards, "discounts": batch.discounts}
+        if sample.prioritized:
+            inputs["weights"] = batch.weights
+        if batch.illegal is not None:
+            inputs |= {"illegal": batch.illegal, "next_illegal": batch.next_illegal}
+        loss, errors = self._learn(inputs, rule)
+        if sample.prioritized and self.device.type == "cpu":
+            batch.errors[:] = errors.numpy()
+        elif sample.prioritized:
+            sample.unread.append((batch.slots.copy(), errors.clone()))
+        return loss
 
-    def _loss(self, sample: Sample, rule: LossRule) -> tuple[Any, ...]:
-        """The loss, and each sample's TD error, weight, observation and action."""
-        double_q, huber, advantage, illegal_penalty, _ = rule
-        batch, online, target = sample.batch, self.policy.q_net, self.policy.q_net_target
+    def _learn(self, inputs: Inputs, rule: LossRule) -> tuple[torch.Tensor, torch.Tensor]:
         self._set_training(True)
-        before, after = (for_each(observations, self._to_device) for observations in sample.observations)
-        rewards, discounts, weights = self._to_device(np.stack([batch.rewards, batch.discounts, batch.weights]))
-        actions = self._to_device(batch.actions)
+        return self._step(self._uploaded(inputs), rule)
+
+    def _step(self, inputs: Inputs, rule: LossRule) -> tuple[torch.Tensor, torch.Tensor]:
+        """Change the weights. Returns what `_loss` did."""
+        loss, errors = self._loss(inputs, rule)
+        self._descend(loss, max_grad_norm=rule[4], rate=inputs.get("rate"))
+        return loss.detach(), errors
+
+    def _loss(self, inputs: Inputs, rule: LossRule) -> tuple[torch.Tensor, torch.Tensor]:
+        """The loss, and each sample's TD error."""
+        double_q, huber, advantage, illegal_penalty, _ = rule
+        before, after, actions, illegal = inputs["before"], inputs["after"], inputs["actions"], inputs.get("illegal")
+        online, target = self._differentiated(), self.policy.q_net_target
         with torch.no_grad():
             following = self._distributions(target, after)
             choosing = self._distributions(online, after) if double_q else following
-            best = self._values(choosing, batch.next_illegal).argmax(dim=1)
-            targets = torch.addcmul(rewards[:, None], discounts[:, None], _of_actions(following, best))
+            best = self._values(choosing, inputs.get("next_illegal")).argmax(dim=1)
+            rewards, discounts = inputs["rewards"][:, None], inputs["discounts"][:, None]
+            targets = torch.addcmul(rewards, discounts, _of_actions(following, best))
             if advantage:
                 present = self._distributions(target, before)
-                highest = self._values(present, batch.illegal).amax(dim=1, keepdim=True)
+                highest = self._values(present, illegal).amax(dim=1, keepdim=True)
                 targets -= advantage * (highest - _of_actions(present, actions).mean(dim=1, keepdim=True))
         taken = _of_actions(predicted := self._distributions(online, before), actions)
         measure = partial(functional.smooth_l1_loss if huber else functional.mse_loss, reduction="none")
-        losses = (_quantile_loss if self._quantiles else measure)(taken, targets)[:, 0]
-        errors = (taken.detach() - targets).mean(dim=1)
-        if illegal_penalty and batch.illegal is not None:
-            excess = self._illegal_excess(predicted, batch.illegal)
+        losses = (_quantile_loss if self._quantiles else measure)(taken, targets).squeeze(1)
+        if illegal_penalty and illegal is not None:
+            excess = self._illegal_excess(predicted, illegal)
             penalties = functional.smooth_l1_loss(excess, torch.zeros_like(excess), reduction="none")
             losses = losses + illegal_penalty * penalties.sum(dim=1)
-        if sample.prioritized:
-            losses = weights * losses
-            if self.device.type == "cpu":
-                batch.errors[:] = errors.numpy()
-            else:
-                sample.unread.append((batch.slots.copy(), errors))
-        return losses.mean(), errors, weights, before, actions
+        if "weights" in inputs:
+            losses = inputs["weights"] * losses
+        return losses.mean(), (taken.detach() - targets).mean(dim=1)
 
-    def _illegal_excess(self, distributions: torch.Tensor, illegal: np.ndarray) -> torch.Tensor:
+    def _illegal_excess(self, distributions: torch.Tensor, illegal: torch.Tensor) -> torch.Tensor:
         """How far each illegal action's value is above a margin under the best legal one's, or else 0."""
         best = self._values(distributions.detach(), illegal).amax(dim=1, keepdim=True)
         ceiling = best - ILLEGAL_MARGIN * best.abs().clamp(min=1)
-        return (self._values(distributions) - ceiling).relu() * self._to_device(illegal)
+        return (self._values(distributions) - ceiling).relu() * illegal
 
-    def _descend(self, loss: torch.Tensor, max_grad_norm: float) -> None:
+    def _differentiated(self) -> QNetwork:
+        return self.policy.q_net
+
+    def _backward(self, loss: torch.Tensor) -> None:
+        for parameter in self.policy.optimizer.param_groups[0]["params"]:
+            parameter.grad = None
+        loss.backward()
+
+    def _descend(self, loss: torch.Tensor, max_grad_norm: float, rate: torch.Tensor | None) -> None:
         optimizer = self.policy.optimizer
         if not self._fused:
             optimizer.zero_grad()
@@ -125,9 +155,7 @@ class TorchBackend:
             optimizer.step()
             return
         group = optimizer.param_groups[0]
-        for parameter in group["params"]:
-            parameter.grad = None
-        loss.backward()
+        self._backward(loss)
         trained = [parameter for parameter in group["params"] if parameter.grad is not None]
         states = [moments(optimizer, parameter) for parameter in trained]
         for state in states:
@@ -147,7 +175,7 @@ class TorchBackend:
             amsgrad=False,
             beta1=group["betas"][0],
             beta2=group["betas"][1],
-            lr=group["lr"],
+            lr=group["lr"] if rate is None else rate,
             weight_decay=0,
             eps=group["eps"],
             maximize=False,

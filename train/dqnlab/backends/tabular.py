@@ -10,7 +10,7 @@ from dqnlab.backends.base import LossRule, Sample
 from dqnlab.backends.compiled import CompiledBackend
 from dqnlab.backends.kernels import table
 from dqnlab.backends.overrides import has_stock_forward
-from dqnlab.backends.pytorch import TorchBackend
+from dqnlab.backends.pytorch import Inputs, TorchBackend
 from dqnlab_envs.jit import Kernel, entry
 
 # torch counts a user's writes to the table, except those through `.data`. Those wait for a whole copy.
@@ -57,18 +57,16 @@ class TorchTable(TorchBackend):
         return (weight.index_select(1, observations.long().view(-1)).T + bias)[:, :, None]
 
     @torch.no_grad()
-    def update(self, sample: Sample, rule: LossRule) -> torch.Tensor:
-        loss, errors, weights, states, actions = self._loss(sample, (*rule[:3], 0.0, 0.0))
+    def _step(self, inputs: Inputs, rule: LossRule) -> tuple[torch.Tensor, torch.Tensor]:
+        loss, errors = self._loss(inputs, (*rule[:3], 0.0, 0.0))
         rate, weight = self.policy.optimizer.param_groups[0]["lr"], self._online[0]
-        states = states.long().view(-1)
-        self._move(actions * weight.shape[1] + states, rate * weights * errors, torch.ones_like(errors))
-        if rule[3] and (illegal := sample.batch.illegal) is not None:
+        states, steps = inputs["before"].long().view(-1), rate * inputs.get("weights", 1) * errors
+        self._move(inputs["actions"] * weight.shape[1] + states, steps, torch.ones_like(errors))
+        if rule[3] and (illegal := inputs.get("illegal")) is not None:
             excess = self._illegal_excess(self._distributions(self.policy.q_net, states), illegal)
             cells = torch.arange(len(weight), device=self.device) * weight.shape[1] + states[:, None]
-            self._move(
-                cells.view(-1), min(1, rate * rule[3]) * excess.reshape(-1), self._to_device(illegal).view(-1).float()
-            )
-        return loss
+            self._move(cells.view(-1), min(1, rate * rule[3]) * excess.reshape(-1), illegal.view(-1).float())
+        return loss, errors
 
     def _move(self, cells: torch.Tensor, steps: torch.Tensor, counts: torch.Tensor) -> None:
         """Lower each cell by the mean of its steps."""

@@ -70,10 +70,12 @@ def resolve(
     return sb3_names.settled(base | chosen | {"env_kwargs": env_kwargs})
 
 
-def resolve_for_new_run(given: Mapping[str, Any], config: PathLike | None = None) -> Settings:
+def resolve_for_new_run(
+    given: Mapping[str, Any], config: PathLike | None = None, usual_kwargs: Mapping[str, Any] | None = None
+) -> Settings:
     """As `resolve`, but the environment is made to see whether it needs the presets for pictures."""
     from dqnlab.tasks.spec import EnvSpec  # it imports gymnasium, which `--help` does without
 
-    settings = resolve(given, config)
+    settings = resolve(given, config, usual_kwargs)
     profile = EnvSpec.create(settings.env, settings.env_kwargs, settings.wrappers).profile
-    return resolve(given, config, profile=profile) if profile.is_visual else settings
+    return resolve(given, config, usual_kwargs, profile) if profile.is_visual else settings

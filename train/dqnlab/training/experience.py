@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from stable_baselines3.common.buffers import ReplayBuffer
 
 _RECENT_STEPS, _RECENT_EPISODES = 2000, 30
 _DENSE_SHARE = 0.1  # of the steps, that have a reward
