@@ -16,7 +16,7 @@ from dqnlab.common.control import Control, Progress, foreground
 from dqnlab.common.errors import InputError
 from dqnlab.common.files import PathLike, write_bytes
 from dqnlab.common.seeds import FIRST_TEST_SEED
-from dqnlab.common.text import file_name
+from dqnlab.common.system import file_name
 from dqnlab.config.checks import to_number
 from dqnlab.config.files import note_removed_settings
 from dqnlab.config.settings import Settings

@@ -1,13 +1,13 @@
 """The `dqnlab-tune` command."""
 
 import argparse
-import shlex
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 from dqnlab.cli import flags
 from dqnlab.cli.exits import short_errors
+from dqnlab.common.system import quoted
 from dqnlab.config.settings import FIELDS
 from dqnlab.viz.options import FIGURE_OPTIONS
 from dqnlab_tune import api
@@ -69,6 +69,6 @@ def main(words: Sequence[str] | None = None) -> None:
             print(f"{swept}\nFiles: {swept.folder}")
         else:
             study = api.tune(**options)
-            env = shlex.quote(options["env"]) + " " if "env" in options else ""
-            command = f"dqnlab train {env}--config {shlex.quote(str(study.config))} --seeds 5"
+            env = quoted(options["env"]) + " " if "env" in options else ""
+            command = f"dqnlab train {env}--config {quoted(study.config)} --seeds 5"
             print(f"{study}\nFiles: {study.folder}\nNext:  {command}")

@@ -12,7 +12,7 @@ from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from dqnlab.common.errors import InputError
-from dqnlab.common.text import file_name
+from dqnlab.common.system import file_name
 from dqnlab.config.settings import Settings
 from dqnlab.storage.owned import make_folder
 from dqnlab.tasks.registry import env_id

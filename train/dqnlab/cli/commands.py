@@ -1,7 +1,6 @@
 """What each `dqnlab` command prints."""
 
 import json
-import shlex
 from argparse import Namespace
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -11,6 +10,7 @@ from typing import Any
 from dqnlab import api
 from dqnlab.cli.flags import given_figure_options
 from dqnlab.common.control import Progress, foreground
+from dqnlab.common.system import quoted
 from dqnlab.common.text import number
 from dqnlab.evaluation import intervals
 from dqnlab.storage.run_folder import runs_in, seed_folders
@@ -43,11 +43,11 @@ def _print_results(results: Result | list[Result]) -> None:
         print(f"{result.folder.name}: {' '.join(str(result).splitlines())}")
     if results[0].has_goal:
         print(f"{sum(result.solved for result in results)} of {len(results)} seeds solved.")
-    print(f"Files: {(group := results[0].folder.parent)}\nNext:  dqnlab compare {shlex.quote(str(group))}")
+    print(f"Files: {(group := results[0].folder.parent)}\nNext:  dqnlab compare {quoted(group)}")
 
 
 def _next_command(result: Result) -> str:
-    folder = shlex.quote(str(result.folder))
+    folder = quoted(result.folder)
     if result.solved or not result.has_goal or result.ending not in ("budget", "stopping rule"):
         return f"watch {folder}"
     onwards = " --no-early-stop" * (result.ending == "stopping rule")

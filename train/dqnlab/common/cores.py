@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from types import ModuleType
 
+from dqnlab.common import system
 from dqnlab.common.errors import InputError
 
 CORES_VARIABLE = "DQNLAB_CORES"
@@ -20,12 +21,12 @@ def cores() -> int:
     allowed = os.environ.get(CORES_VARIABLE) or str(found)
     if not allowed.isdecimal() or not int(allowed):
         raise InputError(f"{CORES_VARIABLE} must be a whole number of 1 or more, not {allowed!r}")
-    return min(found, int(allowed))
+    return min(found, int(allowed), system.most_workers())
 
 
 def spare_cores() -> int:
-    """Those that `forked` can use. Windows has no fork, and macOS's system libraries do not survive one."""
-    return cores() - 1 if sys.platform == "linux" else 0
+    """Those that `forked` can use."""
+    return cores() - 1 if system.can_fork() else 0
 
 
 @contextmanager
@@ -45,6 +46,8 @@ def forked(work: Callable[[Connection], None]) -> Iterator[Connection]:
     The copy has none of our files and sockets, and prints nothing. If it fails or cannot start, the pipe just closes,
     so it suits only work that the caller can also do itself.
     """
+    if sys.platform == "win32":
+        raise NotImplementedError
     ours, theirs = multiprocessing.Pipe()
     child = None
     with suppress(OSError), warnings.catch_warnings():
@@ -53,7 +56,7 @@ def forked(work: Callable[[Connection], None]) -> Iterator[Connection]:
     if child == 0:
         try:
             _isolate(theirs.fileno())
-            work(theirs)  # type: ignore[arg-type]
+            work(theirs)
         finally:
             os._exit(0)
     theirs.close()

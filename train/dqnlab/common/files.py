@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from dqnlab.common import system
 from dqnlab.common.errors import InputError
 
 PathLike = str | os.PathLike[str]
@@ -27,7 +28,7 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
             os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, beside)
-        beside.replace(target)
+        system.replace(beside, target)
     except OSError as error:
         if error.filename not in (None, str(beside)):
             raise

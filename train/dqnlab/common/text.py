@@ -1,7 +1,6 @@
-"""Numbers, tables and names, as they are shown."""
+"""Numbers and tables, as they are shown."""
 
 import math
-import re
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -16,7 +15,3 @@ def table(header: list[str], rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
     return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells)
-
-
-def file_name(text: str) -> str:
-    return re.sub(r"[^\w.-]+", "-", text)

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 
 from dqnlab.common.errors import InputError
 from dqnlab.common.files import UNFINISHED, PathLike, replacing, write_bytes
-from dqnlab.common.text import file_name
+from dqnlab.common.system import file_name
 
 MANIFEST, LOCK = ".dqnlab.json", ".lock"
 _ANY_CONTENT = "any"

@@ -1,6 +1,5 @@
 """A run in its folder: starting it, going on with it, and what it leaves there."""
 
-import shlex
 import sys
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -11,6 +10,7 @@ from dqnlab.common.cores import cores
 from dqnlab.common.errors import InputError
 from dqnlab.common.files import PathLike
 from dqnlab.common.seeds import FIRST_TEST_SEED
+from dqnlab.common.system import quoted
 from dqnlab.common.text import number
 from dqnlab.config.files import note_removed_settings
 from dqnlab.config.settings import DQN_OPTIONS, METADATA, RESUMABLE, Settings, changed
@@ -127,7 +127,7 @@ def resume(path: PathLike, changes: dict[str, Any], control: Control, owner: str
 
 
 def how_to_resume(folder: Path) -> Interrupted:
-    return Interrupted(f"Stopped and saved. Go on with: dqnlab resume {shlex.quote(str(folder))}")
+    return Interrupted(f"Stopped and saved. Go on with: dqnlab resume {quoted(folder)}")
 
 
 class Run:

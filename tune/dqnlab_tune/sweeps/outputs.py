@@ -4,7 +4,8 @@ import textwrap
 from collections.abc import Mapping
 from typing import Any
 
-from dqnlab.common.text import file_name, table
+from dqnlab.common.system import file_name
+from dqnlab.common.text import table
 from dqnlab.evaluation import intervals
 from dqnlab.evaluation.path_rule import PATH_MEASURE
 from dqnlab.storage.run_groups import Groups

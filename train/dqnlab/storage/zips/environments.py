@@ -1,7 +1,6 @@
 """A saved agent in the environment that it was trained in."""
 
 import pickletools
-import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +10,7 @@ from typing import Any
 
 from dqnlab.common.control import Progress
 from dqnlab.common.errors import InputError
+from dqnlab.common.system import quoted
 from dqnlab.config.checks import coerce_all
 from dqnlab.config.files import read_toml
 from dqnlab.evaluation.scores import Evaluation, score_policy
@@ -79,7 +79,7 @@ def _spec_of(archive: Archive, given: dict[str, Any], overrides: dict[str, Any])
     if any(callables.is_local(text) for texts in needs.values() for text in texts):
         raise InputError(f"{archive.path} was trained with a function that cannot be imported; pass env= and wrappers=")
     if needs and not _run_names(archive, recorded, wrappers):
-        flags = " ".join(f"{flag} {shlex.join(texts)}" for flag, texts in needs.items())
+        flags = " ".join(f"{flag} {quoted(*texts)}" for flag, texts in needs.items())
         raise InputError(f"{archive.path} names code that it needs; to run that code, give {flags}")
     spec = EnvSpec.create(env, kwargs, given.get("wrappers", wrappers), numbers_only)
     return spec.on_split("test").with_kwargs(overrides)
