@@ -1,8 +1,10 @@
 import copy
 import json
 import os
+import sys
 import zipfile
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import gymnasium as gym
 import numpy as np
@@ -12,7 +14,7 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import VecNormalize, VecVideoRecorder
 
 import dqnlab
 from dqnlab.agent.building import untrained
@@ -245,3 +247,15 @@ def test_a_lander_from_its_id_makes_exhaust_only_while_it_is_watched():
     env.reset()
     env.step(np.array([2]))
     assert not lander.particles
+
+
+def test_a_lander_from_its_id_can_be_recorded(monkeypatch):
+    clips = MagicMock()
+    for module in ("moviepy", "moviepy.video.io.ImageSequenceClip"):
+        monkeypatch.setitem(sys.modules, module, clips)
+    model = dqnlab.DQN("MlpPolicy", "LunarLander-v3", seed=0, buffer_size=100)
+    model.set_env(VecVideoRecorder(model.get_env(), "videos", lambda step: step == 0, video_length=5))
+    frames = []
+    clips.ImageSequenceClip.side_effect = lambda given, fps: frames.extend(given) or clips
+    model.learn(10)
+    assert len({frame.tobytes() for frame in frames}) == 6 and frames[0].shape == (400, 600, 3)

@@ -131,13 +131,13 @@ def test_input_statistics_are_those_of_all_the_rows():
 
 def test_the_pace_goes_by_the_rewards_seen():
     settings, seen = resolve({"env": "CartPole-v1", "gamma": 0.99, "n_steps": 5}), RewardStatistics(1)
-    assert pace(settings, 1000, seen) == pytest.approx((1, 1 - 1 / 15, 3, 1), abs=1e-3)
-    assert pace(settings, 200_000, seen)[1:] == (0.99, 3, settings.hold_random)
+    assert pace(settings, 1000, seen) == pytest.approx((1, 1 - 1 / 15, 3, 1, 0), abs=1e-3)
+    assert pace(settings, 200_000, seen)[1:] == (0.99, 3, settings.hold_random, 0)
     seen.rewarded, seen.events, seen.episodes = 1500, 40, 40
-    assert pace(settings, 1500, seen) == pytest.approx((0.003, 0.99, 3, 10), abs=1e-3)
+    assert pace(settings, 1500, seen) == pytest.approx((0.003, 0.99, 3, 10, 0), abs=1e-3)
     seen.rewarded = seen.events = 10**6
     for seen.episodes, n_steps in ((50_000, 1), (5000, 2), (1000, 5)):
-        assert pace(settings, 10**6, seen)[2:] == (n_steps, 1)
+        assert pace(settings, 10**6, seen)[2:4] == (n_steps, 1)
     assert pace(resolve({"env": "CartPole-v1", "gamma": 0.5}), 0, RewardStatistics(1)).gamma == 0.5
 
 
@@ -145,3 +145,30 @@ def test_reward_statistics_count_each_copy_apart():
     seen = trained(env="Counter-v0", envs=2, gamma=0.5, steps=102, **SHORT).learner._rewards
     assert (seen.rewarded, seen.events, seen.episodes) == (100, 100, 24)
     assert seen.largest_return == 4 + 3 / 2 + 2 / 4 + 1 / 8
+
+
+def seen_in(rewards, ends):
+    seen, dones = RewardStatistics(1), np.isin(np.arange(len(rewards)), ends)[:, None].astype(np.float32)
+    seen.add(np.array(rewards, np.float32)[:, None], dones, 0 * dones)
+    return seen
+
+
+def test_only_episodes_of_one_length_get_a_baseline():
+    """Elsewhere it would change what an episode's end is worth."""
+    steady = seen_in([4, 6] * 6, [3, 7, 11])
+    assert steady.is_steady and steady.baseline() == 5
+    assert not seen_in([4, 6] * 6, [3, 7, 10]).is_steady and not seen_in([-1] * 12, [3, 7, 11]).is_steady
+
+
+def test_dead_ends_cost_something_only_until_rewards_have_come():
+    settings, seen = resolve({"env": "CartPole-v1"}), seen_in([0] * 30, [9, *range(10, 30)])
+    assert seen.dead_ends == 20 and pace(settings, 0, seen).dead_end_cost == 0.3
+    seen.rewarded = 300
+    assert pace(settings, 0, seen).dead_end_cost == 0
+
+
+def test_early_updates_fall_to_the_usual_rate():
+    learner = Trainer(resolve({"env": "CartPole-v1", "early_updates": 4, "target_update_interval": 40})).learner
+    for steps, expected in ((0, (4, 10)), (100_000, (3, 13)), (10**6, (1, 40))):
+        learner.follow_schedules(steps)
+        assert (learner.gradient_steps, learner.target_update_interval) == expected

@@ -39,7 +39,7 @@ def _parser(words: Sequence[str]) -> flags.Parser:
     add("--wide", action="store_true", help="also search the rate, batch, gamma, n-step and network")
     add("--space", metavar="FILE", help="a search space of your own, in TOML")
     add("--objective", choices=OBJECTIVES, help="[steps to solve; area where none solves]")
-    add("--no-pruning", dest="pruning", action="store_false", help="run every trial to its end, on one seed")
+    add("--no-pruning", dest="pruning", action="store_false", help="run every trial to its end")
     add("--finalists", type=flags.count("finalists"), metavar="N", help="trials to train again [3]")
     add("--final-seeds", type=flags.count("final-seeds", 2), metavar="N", help="on so many seeds [5]")
     add = group("sweep")

@@ -83,6 +83,13 @@ class UpdateSettings:
     growing_batch: bool = setting(False, "Keep a batch no larger than the number of steps so far.")
     train_freq: int = _option(1, "Steps between rounds of updates.", 1, 10**6, sb3="train_freq")
     gradient_steps: int = _option(1, "Updates in each round.", 1, 10**6, sb3="gradient_steps")
+    early_updates: int = setting(
+        1,
+        "Both networks are updated this many times as often at first. It falls to 1 over 300,000 steps.",
+        1,
+        1000,
+        added=4,
+    )
     target_update_interval: int = _option(
         10, "Steps between updates of the target network.", 1, sb3="target_update_interval"
     )

@@ -12,19 +12,24 @@ _REACH, _SLOPE = 1.5, 2.0  # in standard deviations
 
 @torch.no_grad()
 def initialize(policy: DQNPolicy, units: Units) -> None:
-    """Values start at 0, and each unit of the first layer at a threshold on one input, where there are few inputs.
+    """Where there are few inputs, each unit of the first layer starts at a threshold on one of them.
 
     A random mixture of all inputs takes long to learn that a count of 3 is unlike 2 and 4.
+    Such a network, and one with a convolution, starts with all values at 0.
     """
-    numbers = np.array([i for columns in units.columns.values() for i in range(columns.start, columns.stop)])
     for network in (policy.q_net, policy.q_net_target):
-        parameters = list(network.parameters())
-        weight, bias = parameters[:2]
-        each = len(weight) // weight.shape[1] if weight.ndim == 2 and len(parameters) > 2 else 0
-        if each >= _LEAST_UNITS:
-            for unit, (rank, column) in enumerate(np.ndindex(each, len(numbers))):
-                slope = _SLOPE if rank % 2 else -_SLOPE
-                weight[unit] = 0
-                weight[unit, numbers[column]], bias[unit] = slope, -slope * _REACH * ((2 * rank + 1) / each - 1)
-        for parameter in parameters[-2:]:
-            parameter.zero_()
+        weight, bias, *later = network.parameters()
+        if later and (weight.ndim > 2 or _set_thresholds(weight, bias, units)):
+            for parameter in later[-2:]:
+                parameter.zero_()
+
+
+def _set_thresholds(weight: torch.Tensor, bias: torch.Tensor, units: Units) -> bool:
+    if (each := len(weight) // weight.shape[1]) < _LEAST_UNITS:
+        return False
+    numbers = [i for columns in units.columns.values() for i in range(columns.start, columns.stop)]
+    for unit, (rank, column) in enumerate(np.ndindex(each, len(numbers))):
+        slope = _SLOPE if rank % 2 else -_SLOPE
+        weight[unit] = 0
+        weight[unit, numbers[column]], bias[unit] = slope, -slope * _REACH * ((2 * rank + 1) / each - 1)
+    return True

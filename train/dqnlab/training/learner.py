@@ -75,7 +75,7 @@ class Learner(DQN):
             **options,
         )
         self.target_update_interval = settings.target_update_interval
-        self.round_steps = rounds["train_freq"] * settings.envs
+        self.round_steps, self._gradient_steps = rounds["train_freq"] * settings.envs, self.gradient_steps
         self.diverged = False
         self._settings, rate, decay = settings, settings.learning_rate, settings.learning_rate_decay
         self.lr_schedule = lambda remaining: rate * (decay + (1 - decay) * remaining)
@@ -114,6 +114,10 @@ class Learner(DQN):
     def follow_schedules(self, steps: int) -> None:
         """Set what changes only from one chunk of steps to the next, as of the chunk's first step."""
         settings = self._settings
+        if settings.early_updates > 1:
+            factor = schedules.update_factor(settings, steps)
+            self.gradient_steps = factor * self._gradient_steps
+            self.target_update_interval = max(1, settings.target_update_interval // factor)
         if settings.growing_batch:
             self.batch_size = min(settings.batch_size, max(steps, settings.learning_starts, 1))
         if (settings.normalize or settings.paced) and self._reviewed_at < steps:

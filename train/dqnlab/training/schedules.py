@@ -2,9 +2,10 @@
 
 import math
 
-from dqnlab.config.settings import ExplorationSettings
+from dqnlab.config.settings import ExplorationSettings, LearnerSettings
 
 _COURSE_SETTLING = range(16, 25)
+_EARLY_STEPS = 300_000
 
 
 def epsilon(settings: ExplorationSettings, steps: int, episode: int) -> float:
@@ -13,6 +14,11 @@ def epsilon(settings: ExplorationSettings, steps: int, episode: int) -> float:
     elapsed = steps / settings.exploration_steps
     left = max(0.0, 1 - elapsed) if settings.exploration_shape == "linear" else math.exp(-elapsed)
     return settings.exploration_final_eps * (1 - left) + settings.exploration_initial_eps * left
+
+
+def update_factor(settings: LearnerSettings, steps: int) -> int:
+    """A small task is learned within the early steps, and a large one loses little time on them."""
+    return settings.early_updates - min(steps, _EARLY_STEPS) * (settings.early_updates - 1) // _EARLY_STEPS
 
 
 def episode_cut(settings: ExplorationSettings, episode: int) -> int:
