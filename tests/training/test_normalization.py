@@ -142,7 +142,7 @@ def test_the_pace_goes_by_the_rewards_seen():
 
 
 def test_reward_statistics_count_each_copy_apart():
-    seen = trained(env="Counter-v0", envs=2, gamma=0.5, steps=102, **SHORT).learner._rewards
+    seen = trained(env="Counter-v0", envs=2, gamma=0.5, paced=False, steps=102, **SHORT).learner._rewards
     assert (seen.rewarded, seen.events, seen.episodes) == (100, 100, 24)
     assert seen.largest_return == 4 + 3 / 2 + 2 / 4 + 1 / 8
 
@@ -158,6 +158,11 @@ def test_only_episodes_of_one_length_get_a_baseline():
     steady = seen_in([4, 6] * 6, [3, 7, 11])
     assert steady.is_steady and steady.baseline() == 5
     assert not seen_in([4, 6] * 6, [3, 7, 10]).is_steady and not seen_in([-1] * 12, [3, 7, 11]).is_steady
+
+
+@pytest.mark.parametrize(("ends", "ahead"), [([], 2), ([0, 1, 2], 1), ([2], (1.75 + 1.5 + 1) / 3)])
+def test_the_rewards_still_to_come_end_with_the_episode(ends, ahead):
+    assert seen_in([1, 2, 3], ends).steps_ahead(0.5) == pytest.approx(ahead)
 
 
 def test_dead_ends_cost_something_only_until_rewards_have_come():

@@ -33,7 +33,7 @@ class PictureNormalizer(Normalizer):
             self.units.columns.clear()
 
     def fit_inputs(self, buffer: ReplayBuffer, positions: np.ndarray, has_learned: bool) -> None:
-        if (has_learned and self.units.reward_gain) or self._is_pretrained or not self.units.columns:
+        if (has_learned and self.units.reward_gain) or self.is_pretrained or not self.units.columns:
             return
         stored = buffer.next_observations[: buffer.size() : buffer.size() * buffer.n_envs // _MOST_PICTURES + 1]
         rows = pictures_in(buffer, stored).reshape(-1, len(self._channels))
@@ -50,6 +50,7 @@ class PictureNormalizer(Normalizer):
             by_filter *= units.gain[inputs]
             weights[kernel.numel() :][: len(kernel)] -= by_filter @ (self._scale * units.centre[inputs])
         weights[-last.numel() - len(biases) :] *= 1 / units.reward_gain if units.reward_gain else 0
+        weights[-len(biases) :] += self.value_offset
         return weights
 
 

@@ -64,6 +64,11 @@ class RewardStatistics(_Statistics):
         # With no end seen yet there may be a goal to find, and costs are what drives the search for it.
         return level if self.steps_to_end else max(0.0, level)
 
+    def steps_ahead(self, gamma: float) -> float:
+        """The discounted number of rewards that are still to come in a steady task, on average over an episode."""
+        cut_off = gamma * (1 - gamma**self.longest) / (self.longest * (1 - gamma)) if self.steps_to_end else 0.0
+        return (1 - cut_off) / (1 - gamma)
+
     def add(self, rewards: np.ndarray, dones: np.ndarray, timeouts: np.ndarray) -> None:
         """Each is [step, environment]."""
         self.has_varied |= bool((rewards != (self.last_rewards if self.steps else rewards[0])).any())

@@ -136,13 +136,17 @@ class Learner(DQN):
             return
         seen, rewards, dones = self._rewards, buffer.rewards[positions], buffer.dones[positions]
         seen.add(rewards, dones, buffer.timeouts[positions])
-        if not self.normalizer:
+        if not (normalizer := self.normalizer):
             return
-        is_centred = self._settings.paced and seen.is_steady  # pacing then keeps returns to one step
+        # Pacing keeps a steady task's returns to one step. A zip's values are those of the rewards as they come.
+        is_centred = self._settings.paced and seen.is_steady and not normalizer.is_pretrained
         seen.add_returns(rewards - is_centred * seen.baseline(), dones, min(self._settings.gamma, USUAL_GAMMA))
-        self.normalizer.fit_inputs(buffer, positions, self._n_updates > 0)
-        self.normalizer.fit_rewards(seen.largest_return, self._n_updates > 0)
-        self.normalizer.units.baseline = seen.baseline(predicted_value(self, positions)) if is_centred else 0.0
+        normalizer.fit_inputs(buffer, positions, self._n_updates > 0)
+        normalizer.fit_rewards(seen.largest_return, self._n_updates > 0)
+        normalizer.units.baseline = normalizer.value_offset = 0.0
+        if is_centred:
+            normalizer.units.baseline = seen.baseline(predicted_value(self, positions))
+            normalizer.value_offset = normalizer.units.baseline * seen.steps_ahead(pace(self._settings, steps, seen).gamma)
 
     def learn_until(self, steps: int) -> None:
         """Act and update in whole rounds. In a slow environment it returns sooner, so that the run stays responsive."""

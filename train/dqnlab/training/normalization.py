@@ -25,7 +25,8 @@ class Normalizer:
     def __init__(self, policy: DQNPolicy) -> None:
         """Until an input has varied, the network sees 0 for it."""
         self._networks = [list(network.parameters()) for network in (policy.q_net, policy.q_net_target)]
-        self._is_pretrained = False
+        self.is_pretrained = False
+        self.value_offset = 0.0  # what the rewards' baseline takes from a value, in the task's units
         self.units = units = Units(policy.observation_space)
         self._inputs = InputStatistics(len(units.gain))
         units.reward_gain = 0.0
@@ -34,7 +35,7 @@ class Normalizer:
 
     def keep_network(self) -> None:
         """The weights have been set to ones that work in the task's own units, and no correction may spoil them."""
-        self._is_pretrained, self.units.gain[:], self.units.reward_gain = True, 1, 1.0
+        self.is_pretrained, self.units.gain[:], self.units.reward_gain = True, 1, 1.0
 
     def fit_inputs(self, buffer: ReplayBuffer, positions: np.ndarray, has_learned: bool) -> None:
         units, seen = self.units, self._inputs
@@ -46,9 +47,9 @@ class Normalizer:
             rows[:, columns] = (stored if key is None else stored[key])[positions].reshape(len(rows), -1)
         seen.add(rows)
         centre, gain = seen.mean.astype(np.float32), np.where(seen.low < seen.high, _gains(seen), units.gain)
-        if has_learned or self._is_pretrained:
+        if has_learned or self.is_pretrained:
             growth = np.divide(units.gain, gain, np.ones_like(gain), where=units.gain > 0)
-            growth = growth if self._is_pretrained else np.minimum(growth, _MOST_GROWTH)
+            growth = growth if self.is_pretrained else np.minimum(growth, _MOST_GROWTH)
             shift = (centre - units.centre) * units.gain
             for weight, bias, *_ in self._networks:
                 bias.detach().addmv_(weight.detach(), torch.from_numpy(shift).to(weight.device))
@@ -58,7 +59,7 @@ class Normalizer:
     def fit_rewards(self, largest_return: float, has_learned: bool) -> None:
         old = self.units.reward_gain
         self.units.reward_gain = new = _LARGEST_RETURN / largest_return if largest_return else old
-        if old not in (0, new) and (has_learned or self._is_pretrained):
+        if old not in (0, new) and (has_learned or self.is_pretrained):
             for network in self._networks:
                 for parameter in network[-2:]:
                     parameter.detach().mul_(new / old)
@@ -75,17 +76,18 @@ class Normalizer:
         parameters[1] -= parameters[0] @ units.centre
         for parameter in parameters[-2:]:
             parameter *= 1 / units.reward_gain if units.reward_gain else 0  # with no reward yet, every value is 0
+        parameters[-1] += self.value_offset
         return np.concatenate([parameter.ravel() for parameter in parameters])
 
     def state_dict(self) -> dict[str, Any]:
         units = {"centre": self.units.centre, "gain": self.units.gain, "reward_gain": self.units.reward_gain}
-        others = {"inputs": self._inputs.state_dict(), "is_pretrained": self._is_pretrained}
-        return units | others | {"baseline": self.units.baseline}
+        others = {"inputs": self._inputs.state_dict(), "is_pretrained": self.is_pretrained}
+        return units | others | {"baseline": self.units.baseline, "value_offset": self.value_offset}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.units.centre[:], self.units.gain[:] = state["centre"], state["gain"]
-        self.units.reward_gain, self._is_pretrained = state["reward_gain"], state["is_pretrained"]
-        self.units.baseline = state.get("baseline", 0.0)
+        self.units.reward_gain, self.is_pretrained = state["reward_gain"], state["is_pretrained"]
+        self.units.baseline, self.value_offset = state.get("baseline", 0.0), state.get("value_offset", 0.0)
         self._inputs.load_state_dict(state["inputs"])
 
 

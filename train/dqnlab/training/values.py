@@ -41,4 +41,6 @@ def predicted_value(model: "Learner", positions: np.ndarray | None = None) -> fl
     else:
         values = model.q_net(observations)
     mean = float(values.numpy(force=True)[np.arange(count), buffer.actions[rows, 0, 0]].mean())
-    return mean / (units.reward_gain or math.inf) if units else mean  # with no reward yet, every value is 0
+    if not model.normalizer:
+        return mean
+    return mean / (model.normalizer.units.reward_gain or math.inf) + model.normalizer.value_offset
