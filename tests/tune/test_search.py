@@ -26,9 +26,9 @@ SPACE = {
 }
 
 
-def searched(problem, truth, trials, prunes=True, sign=None):
+def searched(problem, truth, trials, prunes=True, sign=None, seed=0):
     """A run reports every 1,000 steps. Its reports follow `sign`, or else the truth, with noise of their own."""
-    rng, study = np.random.default_rng(0), optuna.create_study()
+    rng, study = np.random.default_rng(seed), optuna.create_study()
 
     def objective(trial):
         trial.set_user_attr("start", False)
@@ -40,7 +40,7 @@ def searched(problem, truth, trials, prunes=True, sign=None):
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     for _ in range(trials):
-        steer(study, problem, 0, prunes)
+        steer(study, problem, seed, prunes)
         study.optimize(objective, 1)
     return study.trials
 
@@ -55,12 +55,17 @@ def bowl(params):
 
 @pytest.mark.parametrize("minimizes", [True, False])
 def test_with_pruning_it_finds_the_best_and_tells_what_matters_from_what_does_not(minimizes):
-    model = Model(problem := Problem(SPACE, minimizes), searched(problem, bowl, 40))
-    found = effects(model)
-    assert bowl(model.finalists(1)[0].params) < 8.15
-    assert [name for name in found if found[name].is_detectable] == ["tau", "activation"]
-    assert found["activation"].good == ["relu"] and 0.01 < min(found["tau"].good) <= 0.1001 < 1 / max(found["tau"].good)
-    assert found["activation"].size.low < (math.e if minimizes else 1) < found["activation"].size.high
+    """An interval may miss, and an effect may go unseen, so one of the four studies may be wrong about them."""
+    problem, right = Problem(SPACE, minimizes), 0
+    for seed in range(4):
+        found = effects(model := Model(problem, searched(problem, bowl, 40, seed=seed)))
+        assert bowl(model.finalists(1)[0].params) < 8.15 and found["activation"].good == ["relu"]
+        right += (
+            [name for name in found if found[name].is_detectable] == ["tau", "activation"]
+            and 0.01 < min(found["tau"].good) <= 0.1001 < 1 / max(found["tau"].good)
+            and found["activation"].size.low < (math.e if minimizes else 1) < found["activation"].size.high
+        )
+    assert right >= 3
 
 
 @pytest.mark.parametrize("minimizes", [True, False])

@@ -6,6 +6,7 @@ from optuna.trial import FrozenTrial
 
 from dqnlab_tune.search.model import Model
 from dqnlab_tune.search.runs import LEAST, early_losses, early_report, seed_values
+from dqnlab_tune.search.sampler import FIRST_TRIALS
 
 # The share of runs that go on past their early sign, by how well those signs correlate with the settings' true value.
 _CORRELATIONS, _SHARES = (0.2, 0.4), (1.0, 0.25)
@@ -26,5 +27,8 @@ class EarlySignPruner(optuna.pruners.BasePruner):
             return False
         if self._problem.minimizes and trial.user_attrs[LEAST] > self._cap:
             return True
+        # A pruned score leaves no bound, so only whole runs show how far poor settings fall short.
+        if not self._problem.minimizes and trial.number <= FIRST_TRIALS:
+            return False
         loss = self._problem.loss(trial.intermediate_values[number])
         return number == early_report(self._problem, trial) and bool(loss > self._worst_sign)

@@ -12,7 +12,7 @@ from dqnlab_tune.search.gaussian_process import GaussianProcess
 from dqnlab_tune.search.model import Model
 from dqnlab_tune.search.problem import Problem
 
-_FIRST_TRIALS = 12  # which spread evenly over each setting's range
+FIRST_TRIALS = 12  # which spread evenly over each setting's range
 _ANYWHERE, _NEAR, _LEADERS = 40, 60, 4  # so many candidates, and so many near so many of the best trials
 _STRIDE = 0.35  # of a range
 # The model is surer than it should be of settings far from its trials, so both rules widen its doubt.
@@ -35,9 +35,9 @@ class KnowledgeSampler(optuna.samplers.RandomSampler):
     ) -> dict[str, Any]:
         problem, model, size = self._problem, self._model, len(search_space)
         rng = np.random.default_rng([self._seed, trial.number])
-        if trial.number <= _FIRST_TRIALS:
-            strata = np.random.default_rng(self._seed).random((size, _FIRST_TRIALS)).argsort()  # a Latin hypercube
-            return problem.params((strata[:, trial.number - 1] + rng.random(size)) / _FIRST_TRIALS)
+        if trial.number <= FIRST_TRIALS:
+            strata = np.random.default_rng(self._seed).random((size, FIRST_TRIALS)).argsort()  # a Latin hypercube
+            return problem.params((strata[:, trial.number - 1] + rng.random(size)) / FIRST_TRIALS)
         if not model:
             return problem.params(rng.random(size))
         leaders = model.points[model.losses.argsort()[:_LEADERS]]
