@@ -18,6 +18,11 @@ SEEDS, STEPS = range(9000, 9003), 3_000_000
 # The preset was tuned on the first three games alone.
 ANCHORS = {"Asterix": (17, 42), "Freeway": (50, 57), "Seaquest": (20, 10), "Breakout": (10, 11)}
 ANCHORS |= {"SpaceInvaders": (44, 92)}
+PIXEL_GAMES: dict[str, tuple[str, dict[str, int], int]] = {
+    "Catch, 20 × 20": ("Catch", {}, 50_000),
+    "Forage, 32 × 32": ("Forage", {}, 500_000),
+    "Catch, 70 × 70, on CnnPolicy": ("Catch", {"scale": 7}, 30_000),
+}
 USUAL: dict[str, Any] = {"batch_size": 32, "train_freq": 1, "buffer_size": 100_000, "seed": 0, "device": "cpu"}
 
 
@@ -63,9 +68,10 @@ def scores() -> None:
 
 def pixels() -> None:
     rows = []
-    for game, steps in (("Catch", 50_000), ("Forage", 200_000)):
-        runs = across_cores(run_once, [{"env": f"pixel_games:{game}", "steps": steps, "seed": seed} for seed in SEEDS])
-        rows.append([game, f"{steps:,}", "; ".join(f"{run['evaluation']['mean']:.3g}" for run in runs)])
+    for name, (game, options, steps) in PIXEL_GAMES.items():
+        settings = {"env": f"pixel_games:{game}", "env_kwargs": options, "steps": steps}
+        runs = across_cores(run_once, [settings | {"seed": seed} for seed in SEEDS])
+        rows.append([name, f"{steps:,}", "; ".join(f"{run['evaluation']['mean']:.3g}" for run in runs)])
     show(["game", "steps", "score of each seed"], rows)
 
 

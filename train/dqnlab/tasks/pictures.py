@@ -38,7 +38,8 @@ GRID: Preset = {
     "exploration_steps": 5000,
     "average_steps": 20_000,
 }
-LARGE: Preset = GRID
+# A deeper network bears a lower rate. It learns from each step 8 times, as the Atari agents do.
+LARGE: Preset = GRID | {"envs": 8, "train_freq": 8, "early_updates": 1, "learning_rate": 2e-4}
 
 
 class Grid(TaskProfile):

@@ -146,7 +146,9 @@ class Learner(DQN):
         normalizer.units.baseline = normalizer.value_offset = 0.0
         if is_centred:
             normalizer.units.baseline = seen.baseline(predicted_value(self, positions))
-            normalizer.value_offset = normalizer.units.baseline * seen.steps_ahead(pace(self._settings, steps, seen).gamma)
+            normalizer.value_offset = normalizer.units.baseline * seen.steps_ahead(
+                pace(self._settings, steps, seen).gamma
+            )
 
     def learn_until(self, steps: int) -> None:
         """Act and update in whole rounds. In a slow environment it returns sooner, so that the run stays responsive."""
