@@ -69,7 +69,7 @@ def scores() -> None:
 def pixels() -> None:
     rows = []
     for name, (game, options, steps) in PIXEL_GAMES.items():
-        settings = {"env": f"pixel_games:{game}", "env_kwargs": options, "steps": steps}
+        settings = {"env": f"pixel_games:{game}-v0", "env_kwargs": options, "steps": steps}
         runs = across_cores(run_once, [settings | {"seed": seed} for seed in SEEDS])
         rows.append([name, f"{steps:,}", "; ".join(f"{run['evaluation']['mean']:.3g}" for run in runs)])
     show(["game", "steps", "score of each seed"], rows)

@@ -78,3 +78,7 @@ class Forage(PixelGame):
         if self.agent == self.food:
             self.food = self._free_cell(self.agent, self.poison)
         return self.render(), reward, False, self.steps == 50, {}
+
+
+for game in (Catch, Forage):
+    gym.register(f"{game.__name__}-v0", game)
