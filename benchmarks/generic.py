@@ -71,7 +71,6 @@ TASKS = {
     "stock": Task("projects:Stock-v0", 50_000, None, episodes=1000),
     "queues": Task("projects:Queues-v0", 50_000, None, episodes=200),
     "tictactoe": Task("projects:TicTacToe-v0", 50_000, None, episodes=3000),
-    # These were kept out of the tuning.
     "battery": Task("projects:Battery-v0", 50_000, None, episodes=500),
     "seats": Task("projects:Seats-v0", 50_000, None, episodes=500),
     "jobs": Task("projects:Jobs-v0", 50_000, None, episodes=3000),
@@ -126,7 +125,7 @@ def _ours(task: Task, seed: int) -> tuple[float, int]:
 def _stock(task: Task, seed: int, options: dict[str, Any], steps: int) -> tuple[float, int]:
     spec = EnvSpec.create(task.env, task.kwargs)
     env = spec.open().env
-    model = stable_baselines3.DQN(policy_name(env.observation_space), env, seed=seed, device="cpu", **options)
+    model = stable_baselines3.DQN(policy_name(env.observation_space, False), env, seed=seed, device="cpu", **options)
     model.learn(steps)
     if _has_table(task):
         return exact_return(task, model), steps

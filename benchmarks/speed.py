@@ -81,7 +81,7 @@ def learning() -> None:
 
 def variants() -> None:
     """SB3 has no dueling head, double Q or priorities, so its plain DQN, which does less, stands in."""
-    small = SMALL | {"train_freq": 1, "gradient_steps": 1}
+    small: dict[str, Any] = SMALL | {"train_freq": 1, "gradient_steps": 1}
     stock = partial(lander_model, stable_baselines3.DQN, **small)
     normalized = {"net_arch": [64, 64], "activation_fn": lambda: nn.Sequential(nn.LayerNorm(64), nn.ReLU())}
     peers: list[tuple[dict[str, Any], Any]] = [
@@ -94,7 +94,7 @@ def variants() -> None:
         from sb3_contrib import QRDQN
 
         for count in (10, 50, 200):
-            options = small | {"policy_kwargs": {"net_arch": [64, 64], "n_quantiles": count}}
+            options: dict[str, Any] = small | {"policy_kwargs": {"net_arch": [64, 64], "n_quantiles": count}}
             peers.append(({"quantiles": count}, partial(lander_model, QRDQN, **options)))
     rows = []
     for option, peer in peers:

@@ -131,10 +131,10 @@ def test_input_statistics_are_those_of_all_the_rows():
 
 def test_the_pace_goes_by_the_rewards_seen():
     settings, seen = resolve({"env": "CartPole-v1", "gamma": 0.99, "n_steps": 5}), RewardStatistics(1)
-    assert pace(settings, 1000, seen) == pytest.approx((1, 1 - 1 / 15, 3, 1, 0), abs=1e-3)
-    assert pace(settings, 200_000, seen)[1:] == (0.99, 3, settings.hold_random, 0)
+    assert pace(settings, 1000, seen) == pytest.approx((1, 1 - 1 / 15, 3, 1), abs=1e-3)
+    assert pace(settings, 200_000, seen)[1:] == (0.99, 3, settings.hold_random)
     seen.rewarded, seen.events, seen.episodes = 1500, 40, 40
-    assert pace(settings, 1500, seen) == pytest.approx((0.003, 0.99, 3, 10, 0), abs=1e-3)
+    assert pace(settings, 1500, seen) == pytest.approx((0.003, 0.99, 3, 10), abs=1e-3)
     seen.rewarded = seen.events = 10**6
     for seen.episodes, n_steps in ((50_000, 1), (5000, 2), (1000, 5)):
         assert pace(settings, 10**6, seen)[2:4] == (n_steps, 1)
@@ -163,13 +163,6 @@ def test_only_episodes_of_one_length_get_a_baseline():
 @pytest.mark.parametrize(("ends", "ahead"), [([], 2), ([0, 1, 2], 1), ([2], (1.75 + 1.5 + 1) / 3)])
 def test_the_rewards_still_to_come_end_with_the_episode(ends, ahead):
     assert seen_in([1, 2, 3], ends).steps_ahead(0.5) == pytest.approx(ahead)
-
-
-def test_dead_ends_cost_something_only_until_rewards_have_come():
-    settings, seen = resolve({"env": "CartPole-v1"}), seen_in([0] * 30, [9, *range(10, 30)])
-    assert seen.dead_ends == 20 and pace(settings, 0, seen).dead_end_cost == 0.3
-    seen.rewarded = 300
-    assert pace(settings, 0, seen).dead_end_cost == 0
 
 
 def test_early_updates_fall_to_the_usual_rate():

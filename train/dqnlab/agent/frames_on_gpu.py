@@ -1,9 +1,10 @@
 """A FrameBuffer's planes on a GPU. Each goes there once, when a batch first needs it."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
+from gymnasium import spaces
 
 from dqnlab.agent.frames import FrameBuffer
 from dqnlab.backends.uploads import pinned, typed, upload
@@ -17,7 +18,7 @@ class FramesOnGpu:
     """Planes never change, so a copy cannot go stale. Where not all fit, the oldest copies make way."""
 
     def __init__(self, buffer: FrameBuffer, batch_size: int) -> None:
-        self._space: Any = buffer.observation_space
+        self._space = cast(spaces.Box, buffer.observation_space)
         planes = buffer.observations.shape[2]
         size = self._space.low.nbytes // planes
         wanted = _PLANES_PER_TRANSITION * buffer.rewards.size

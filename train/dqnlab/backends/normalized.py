@@ -25,7 +25,6 @@ class Units:
                 self.columns[key] = slice(first, inputs)
         self.centre, self.gain = np.zeros(inputs, np.float32), np.ones(inputs, np.float32)
         self.baseline, self.reward_gain = 0.0, 1.0
-        self.dead_end_cost = 0.0  # in the network's units, for an episode's end that brings no reward
 
     def convert(self, observations: Any, key: str | None = None) -> Any:
         """A batch of raw observations, as the network sees them."""
@@ -56,8 +55,6 @@ class NormalizedBackend:
         if units.baseline:
             np.subtract(batch.rewards, units.baseline, batch.rewards)
         np.multiply(batch.rewards, units.reward_gain, batch.rewards)
-        if units.dead_end_cost:
-            batch.rewards[(batch.rewards == 0) & (batch.discounts == 0)] = -units.dead_end_cost
         if sample.raw:
             sample = sample._replace(raw=(units.convert(sample.raw[0]), units.convert(sample.raw[1])))
         elif units.columns:

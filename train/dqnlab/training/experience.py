@@ -41,7 +41,6 @@ class RewardStatistics(_Statistics):
         self.mean = 0.0  # of the recent rewards
         self.has_varied = False  # whether two rewards have differed
         self.longest, self.lengths_differ = 0, False  # of the episodes
-        self.dead_ends = 0  # episodes that terminated with no reward, sooner than the longest
         self.steps_to_end = 0.0  # a running mean of the episodes' lengths, in which a truncated one counts as 0
         self.largest_return = 0.0  # in size, of the discounted sums so far
         self.last_rewards, self.open_steps, self.open_returns = [0.0] * envs, [0] * envs, [0.0] * envs
@@ -82,13 +81,12 @@ class RewardStatistics(_Statistics):
                 self.events += reward != last or done > timeout
                 last, length = reward, length + 1
                 if done:
-                    self._end_episode(length, not timeout, reward)
+                    self._end_episode(length, not timeout)
                     length = 0
             self.last_rewards[env], self.open_steps[env] = last, length
 
-    def _end_episode(self, length: int, terminated: bool, reward: float) -> None:
+    def _end_episode(self, length: int, terminated: bool) -> None:
         self.episodes += 1
-        self.dead_ends += terminated and reward == 0 and length < self.longest
         self.lengths_differ |= self.longest not in (0, length)
         self.longest = max(self.longest, length)
         self.steps_to_end += (length * terminated - self.steps_to_end) / _RECENT_EPISODES

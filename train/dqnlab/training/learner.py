@@ -123,9 +123,7 @@ class Learner(DQN):
         if (settings.normalize or settings.paced) and self._reviewed_at < steps:
             self._review(steps)
         if settings.paced:
-            self._least_epsilon, self.gamma, self.n_steps, self.hold_random, cost = pace(settings, steps, self._rewards)
-            if self.normalizer:
-                self.normalizer.charge_dead_ends(cost)
+            self._least_epsilon, self.gamma, self.n_steps, self.hold_random = pace(settings, steps, self._rewards)
 
     def _review(self, steps: int) -> None:
         """Take account of the steps since the last review."""

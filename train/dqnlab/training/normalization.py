@@ -64,10 +64,6 @@ class Normalizer:
                 for parameter in network[-2:]:
                     parameter.detach().mul_(new / old)
 
-    def charge_dead_ends(self, share: float) -> None:
-        """An episode's end with no reward costs this share of the largest return, even before there is one."""
-        self.units.dead_end_cost = share * _LARGEST_RETURN
-
     def raw_weights(self) -> np.ndarray:
         """Flat weights that take raw observations, and give values in the rewards' own units."""
         units = self.units

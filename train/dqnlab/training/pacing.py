@@ -6,8 +6,6 @@ from dqnlab.config.settings import LearnerSettings
 from dqnlab.training.experience import RewardStatistics
 
 _REWARDS_TO_HALVE_EPSILON = 5
-_DEAD_ENDS_FOR_CAUTION, _REWARDS_LIKE_DEAD_ENDS, _DEAD_END_COST = 20, 10, 0.3
-_REWARDS_TO_END_CAUTION, _STEPS_TO_END_CAUTION = 300, 200_000  # either is enough
 _FIRST_HORIZON, _USUAL_HORIZON = 15, 100  # steps
 USUAL_GAMMA = 1 - 1 / _USUAL_HORIZON
 _REWARDS_FOR_USUAL_HORIZON, _STEPS_FOR_USUAL_HORIZON = 1500, 200_000  # either is enough
@@ -24,21 +22,15 @@ class Pace(NamedTuple):
     gamma: float
     n_steps: int
     hold_random: int
-    dead_end_cost: float  # as a share of the largest return
 
 
 def pace(settings: LearnerSettings, steps: int, seen: RewardStatistics) -> Pace:
     # Until some rewards have come, the greedy action is no better than any other.
-    # It can learn to keep out of dead ends, though, which is how a search gets past them.
-    caution = max(0.0, 1 - seen.rewarded / _REWARDS_TO_END_CAUTION - steps / _STEPS_TO_END_CAUTION)
-    dead_ends = min(1.0, seen.dead_ends / _DEAD_ENDS_FOR_CAUTION)
-    lessons = seen.rewarded + dead_ends * _REWARDS_LIKE_DEAD_ENDS
-    epsilon = settings.exploration_initial_eps / (1 + lessons / _REWARDS_TO_HALVE_EPSILON)
+    epsilon = settings.exploration_initial_eps / (1 + seen.rewarded / _REWARDS_TO_HALVE_EPSILON)
     growth = seen.rewarded / _REWARDS_FOR_USUAL_HORIZON + (steps / _STEPS_FOR_USUAL_HORIZON) ** 2
     # Held actions reach new ground in a task that answers every action alike, and elsewhere only waste steps.
     hold = max(1, int(min(1.0, growth) * settings.hold_random / (1 + seen.events / _EVENTS_TO_HALVE_HOLD)))
-    gamma, n_steps = _gamma(settings.gamma, growth, steps, seen), _n_steps(settings.n_steps, steps, seen)
-    return Pace(epsilon, gamma, n_steps, hold, caution * dead_ends * _DEAD_END_COST)
+    return Pace(epsilon, _gamma(settings.gamma, growth, steps, seen), _n_steps(settings.n_steps, steps, seen), hold)
 
 
 def _gamma(most: float, growth: float, steps: int, seen: RewardStatistics) -> float:
