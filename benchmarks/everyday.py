@@ -130,7 +130,7 @@ def slow_environment() -> None:
     for envs in (2, 8):
         one, two = run(envs, 1), run(envs, 2)
         gains = [one[name] / two[name] for name in ("training_seconds", "seconds")]
-        same = all(one["evaluation"][name] == two["evaluation"][name] for name in ("mean", "std"))
+        same = one["evaluation"]["returns"] == two["evaluation"]["returns"]
         rows.append([envs, *(f"{gain:.2f}" for gain in gains), target("≥ 1.7", min(gains) >= 1.7), same])
     show(["copies", "two cores ÷ one, training", "the whole run", "target", "the same result"], rows)
 

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import dqnlab
-from dqnlab.common import cores
+from dqnlab.common import cores, system
 from dqnlab.evaluation import sharing
 from dqnlab.tasks.spec import EnvSpec
 from dqnlab.wrappers.checks import repeats
@@ -61,7 +61,7 @@ def test_one_process_plays_them_all(cause, monkeypatch):
         raise OSError(12, "Cannot allocate memory")
 
     if cause in ("win32", "darwin"):
-        monkeypatch.setattr(sys, "platform", cause)
+        monkeypatch.setattr(system, "NAME", cause)
         monkeypatch.delattr(os, "fork")
     if cause == "no memory":
         monkeypatch.setattr(os, "fork", refuse)

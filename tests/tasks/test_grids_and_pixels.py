@@ -114,7 +114,8 @@ def test_the_exported_network_gives_the_learners_values():
         assert set(units.centre) == {200} and units.gain[0] == pytest.approx(255 / 9)
         learned = trainer.learner.q_net(torch.tensor(units.convert(seen))) / units.reward_gain
         exported = trainer.export(trainer.snapshot()).q_net(torch.tensor(seen))
-    torch.testing.assert_close(exported, learned, atol=1e-3, rtol=1e-3)
+        offset = trainer.learner.normalizer.value_offset
+    torch.testing.assert_close(exported, learned + offset, atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize(
