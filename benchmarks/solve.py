@@ -157,7 +157,7 @@ def lander(first: int) -> None:
     )
     print(f"SB3's seconds for {ZOO_STEPS:,} steps: {spread([ZOO_STEPS * spent / steps for _, steps, spent in stock])}")
     sooner = median(spent for *_, spent in stock) / median(ours)
-    print(target(f"{sooner:.1f}× sooner (an unsolved SB3 run counts as solved at its end), at least 20", sooner >= 20))
+    print(target(f"{sooner:.1f}× sooner (an unsolved SB3 run counts as solved at its end), at least 40", sooner >= 40))
 
 
 def best(first: int) -> None:

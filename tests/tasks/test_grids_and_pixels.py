@@ -97,6 +97,17 @@ def test_plain_sb3_plays_the_zips_on_the_environments_own_observations(python):
     )
 
 
+@pytest.mark.parametrize("shape", [(8, 11, 2), (2, 11, 8)])
+def test_a_new_network_ignores_the_background_and_finds_near_places_alike(shape):
+    with Trainer(resolve_for_new_run({"env": "Corner-v0", "env_kwargs": {"shape": shape}})) as trainer:
+        online, target = trainer.learner.q_net, trainer.learner.q_net_target
+    torch.testing.assert_close(online.state_dict(), target.state_dict())
+    assert not online.features_extractor(torch.zeros(1, *shape)).any()
+    weights = online.q_net[0].weight.unflatten(1, (16, *(side - 2 for side in shape if side > 2)))
+    for axis in (2, 3):
+        assert weights.diff(dim=axis).abs().mean() < (weights - weights.flip(axis)).abs().mean() / 2
+
+
 def test_the_exported_network_gives_the_learners_values():
     with Trainer(
         resolve_for_new_run(

@@ -12,6 +12,12 @@ def test_settings_count_transitions(envs, train_freq):
     assert (trainer.steps, trainer.learner._n_updates) == (480, 480 // train_freq)
 
 
+def test_a_knee_falls_halfway_at_once_and_then_slowly():
+    given = {"exploration_shape": "knee", "exploration_steps": 1000, "exploration_final_eps": 0.2}
+    falling = [schedules.epsilon(resolve({"env": "lander"} | given), steps, 0) for steps in (0, 10, 500, 1000, 2000)]
+    assert falling == pytest.approx([1, 0.6, 0.4, 0.2, 0.2])
+
+
 def test_classic_schedules():
     maze, lander = (resolve({"env": env, "preset": "classic"}) for env in ("maze", "lander"))
     assert [schedules.epsilon(maze, 0, episode) for episode in (0, 2, 16, 24, 25)] == [1, 0.95**2, 0.1, 0.1, 0.95**25]

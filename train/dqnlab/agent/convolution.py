@@ -14,8 +14,13 @@ from dqnlab.common.layout import Layout
 _MOST_POSITIONS = 12  # along each side, which bounds the dense layer that follows
 
 
+def positions_along(space: spaces.Space) -> list[int]:
+    """The rows and the columns of the convolution's output."""
+    return [(side - _window(side)[0]) // _window(side)[1] + 1 for side in Layout.of(space)[1:3]]
+
+
 def positions_in(space: spaces.Space) -> int:
-    return math.prod((side - _window(side)[0]) // _window(side)[1] + 1 for side in Layout.of(space)[1:3])
+    return math.prod(positions_along(space))
 
 
 def _window(side: int) -> tuple[int, int]:

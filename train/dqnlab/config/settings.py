@@ -118,8 +118,9 @@ class ExplorationSettings:
     )
     exploration_shape: str = setting(
         "linear",
-        "How epsilon decays. The classic maze agent's timetable of epsilons and episode lengths is called course.",
-        choices=("linear", "exponential", "course"),
+        "How epsilon decays. With knee it falls halfway in the first 1% of its steps, and then linearly. "
+        "The classic maze agent's timetable of epsilons and episode lengths is called course.",
+        choices=("linear", "exponential", "knee", "course"),
     )
     mask_actions: bool = setting(
         True, "Take only legal actions, where the environment gives a mask.", added=3, formerly=False

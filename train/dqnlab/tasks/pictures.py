@@ -35,7 +35,9 @@ GRID: Preset = {
     "early_updates": 4,
     "target_update_interval": 512,
     "tau": 1.0,
-    "exploration_steps": 5000,
+    # Greedy play on a half-learned picture walks in circles, and then meets no more rewards to learn from.
+    "exploration_shape": "knee",
+    "exploration_steps": 300_000,
     "average_steps": 20_000,
 }
 # A deeper network bears a lower rate. It learns from each step 8 times, as the Atari agents do.

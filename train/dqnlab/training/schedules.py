@@ -1,18 +1,24 @@
 """What changes as a run goes on. It goes by absolute steps, so a longer budget changes no earlier step."""
 
 import math
+from collections.abc import Callable
 
 from dqnlab.config.settings import ExplorationSettings, LearnerSettings
 
 _COURSE_SETTLING = range(16, 25)
 _EARLY_STEPS = 300_000
+_LEFT: dict[str, Callable[[float], float]] = {  # of epsilon's fall
+    "linear": lambda elapsed: 1 - elapsed,
+    "exponential": lambda elapsed: math.exp(-elapsed),
+    "knee": lambda elapsed: max(1 - 50 * elapsed, (1 - elapsed) / 2),
+}
 
 
 def epsilon(settings: ExplorationSettings, steps: int, episode: int) -> float:
     if settings.exploration_shape == "course":
         return 0.1 if episode in _COURSE_SETTLING else 0.95**episode
     elapsed = steps / settings.exploration_steps
-    left = max(0.0, 1 - elapsed) if settings.exploration_shape == "linear" else math.exp(-elapsed)
+    left = max(0.0, _LEFT[settings.exploration_shape](elapsed))
     return settings.exploration_final_eps * (1 - left) + settings.exploration_initial_eps * left
 
 
