@@ -27,11 +27,10 @@ def updates() -> None:
     rows = []
     for width, batch in ((64, 64), (256, 128), (1024, 256)):
         make = partial(update_timer, width=width, batch=batch, device="cuda")
-        timers = make(dqnlab.DQN), make(dqnlab.DQN, backend="torch"), make(stable_baselines3.DQN)
-        ours, uncaptured, stock = in_turn([partial(timer, 50) for timer in timers])
-        micros = [f"{median(times) * 1e6:,.0f}" for times in (ours, uncaptured, stock)]
+        ours, stock = in_turn([partial(make(kind), 50) for kind in (dqnlab.DQN, stable_baselines3.DQN)])
+        micros = [f"{median(times) * 1e6:,.0f}" for times in (ours, stock)]
         rows.append([f"{width} × {width}, batch {batch}", *micros, ratio(stock, ours, 5)])
-    show(["gradient step", "dqnlab µs", "with no graph", "SB3", "× SB3"], rows)
+    show(["gradient step", "dqnlab µs", "SB3", "× SB3"], rows)
 
 
 def wide() -> None:
