@@ -14,7 +14,7 @@ import dqnlab
 from common import across_cores, chosen_parts, in_turn, learn_timer, ratio, run_once, show, target
 
 SEEDS, STEPS = range(9000, 9003), 3_000_000
-# DQN after 5 million steps and Rainbow after 10 million, as read off the plots of Ceron and Castro (2021).
+# DQN after 5 million steps and Rainbow after 10 million, as read off published plots.
 # The preset was tuned on the first three games alone.
 ANCHORS = {"Asterix": (17, 42), "Freeway": (50, 57), "Seaquest": (20, 10), "Breakout": (10, 11)}
 ANCHORS |= {"SpaceInvaders": (44, 92)}

@@ -10,7 +10,7 @@ from dqnlab.common import system
 from dqnlab.common.cores import cores, spare_cores
 from dqnlab.common.files import write_bytes
 
-SESSION = """
+COMMANDS = """
 import os, pytest, dqnlab.cli, dqnlab_tune.cli
 
 with open("held", "wb"), pytest.raises(PermissionError):
@@ -28,7 +28,7 @@ dqnlab_tune.cli.main(["maze", *quick, "--trials", "2", "--workers", "1", "--stud
 def test_runs_groups_sweeps_and_studies_work_on_a_simulated_windows(python):
     variables = {"PYTHONPATH": str(Path(__file__).parent / "simulated"), "SIMULATED_UNDER": str(os.getpid())}
     variables |= {"PYTHONIOENCODING": "cp1252", "PYTHONWARNDEFAULTENCODING": "1"}
-    said = python(SESSION, env=os.environ | variables, encoding="cp1252")
+    said = python(COMMANDS, env=os.environ | variables, encoding="cp1252")
     assert '"my ' in said.stdout and "'my " not in said.stdout
     for made in ("my лаб/model.zip", "sweeps/_aux/runs.csv", "studies/a-b-/study.db"):
         assert Path(made).is_file()
