@@ -60,6 +60,8 @@ def test_with_pruning_it_finds_the_best_and_tells_what_matters_from_what_does_no
     for seed in range(4):
         found = effects(model := Model(problem, searched(problem, bowl, 40, seed=seed)))
         assert bowl(model.finalists(1)[0].params) < 8.15 and found["activation"].good == ["relu"]
+        for low, is_detectable in ((effect.size.low, effect.is_detectable) for effect in found.values()):
+            assert low > minimizes if is_detectable else low == minimizes  # no effect is a ratio of 1, or a gap of 0
         right += (
             [name for name in found if found[name].is_detectable] == ["tau", "activation"]
             and 0.01 < min(found["tau"].good) <= 0.1001 < 1 / max(found["tau"].good)

@@ -39,11 +39,14 @@ def _effect(model: Model, column: int, name: str) -> Effect:
     variance = covariance.diagonal()
     errors = np.sqrt(np.maximum(variance[:, None] + variance - 2 * covariance, 1e-12))  # of each difference
     best, worst = mean.argmin(), mean.argmax()
-    is_good = (mean[:, None] - mean <= _WIDTH * errors).all(axis=1)
+    least_gaps = mean[:, None] - mean - _WIDTH * errors
+    is_good = (least_gaps <= 0).all(axis=1)
     if not problem.choices(name):  # beyond a clearly worse value, one that is only uncertain is no better
         is_good[best:] = np.minimum.accumulate(is_good[best:])
         is_good[best::-1] = np.minimum.accumulate(is_good[best::-1])
-    size = mean[worst] - mean[best] + np.array([0, -_WIDTH, _WIDTH]) * errors[worst, best]
+    # The gap between any two values bounds the effect from below, and a nearer pair's is often the surer.
+    gap = mean[worst] - mean[best]
+    size = np.array([gap, max(0.0, least_gaps.max()), gap + _WIDTH * errors[worst, best]])
     curve = problem.value(mean + np.array([[0], [-1.96], [1.96]]) * np.sqrt(np.maximum(variance, 0)))
     good = [value for value, fine in zip(values, is_good, strict=True) if fine]
     return Effect(values, curve, Estimate(*(np.exp(size) if problem.minimizes else size).tolist()), good)
