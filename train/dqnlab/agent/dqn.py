@@ -13,6 +13,7 @@ from dqnlab.agent import acting, masks
 from dqnlab.agent.base import BaseDQN
 from dqnlab.agent.replay import Replay, is_stock_buffer
 from dqnlab.agent.saving import COUNTERS
+from dqnlab.agent.solo import can_go_solo, learn_solo
 from dqnlab.agent.stepping import detach, step_directly
 
 __all__ = ["COUNTERS", "DQN"]
@@ -31,18 +32,28 @@ class DQN(BaseDQN):
         progress_bar: bool = False,
     ) -> Self:
         with self.unmodified():
-            return super().learn(
-                total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
-            )
+            self._look_at_classes()
+            if callback is not None or progress_bar or not can_go_solo(self):
+                return super().learn(
+                    total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
+                )
+            steps, _ = self._setup_learn(total_timesteps, None, reset_num_timesteps, tb_log_name)
+            learn_solo(self, steps, log_interval)
+        return self
 
-    def _setup_learn(
-        self, total_timesteps: int, callback: Any = None, reset_num_timesteps: bool = True, *args: Any, **kwargs: Any
-    ) -> tuple[int, BaseCallback]:
-        # These look at the classes too, which takes too long to do at each step.
+    def _look_at_classes(self) -> None:
+        """For methods that were patched. It takes too long to do at each step."""
         if type(self._backend) is not self._backend_class():
             self._backend = None
         if isinstance(self._replay, Replay) and not is_stock_buffer(self._replay.buffer):
             self._replay = None
+        self._shortcuts = None
+
+    def _setup_learn(
+        self, total_timesteps: int, callback: Any = None, reset_num_timesteps: bool = True, *args: Any, **kwargs: Any
+    ) -> tuple[int, BaseCallback]:
+        if not self._trusted:
+            self._look_at_classes()
         self._shortcuts = None
         if self.mask_actions and self.env is not None:
             masks.put_masks_in_infos(self.env)
@@ -102,25 +113,31 @@ class DQN(BaseDQN):
             if has_callback:
                 callback.update_locals(locals())
                 continue_training = callback.on_step()
-            ended = True in dones.tolist()
-            if ended or not shortcuts.episode_statistics or "episode" in infos[0] or envs > 1:
-                self._update_info_buffer(infos, dones)
-            # Stored even when stopping: the environment has moved, and a later call goes on from there.
-            self._store_transition(replay_buffer, buffer_actions, new_obs, rewards, dones, infos)
-            self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
-            self._on_step()
-            if ended:
-                self.explorer.release(dones)
-                for _ in range(np.count_nonzero(dones)):
-                    num_collected_episodes += 1
-                    self._episode_num += 1
-                    if log_interval is not None and self._episode_num % log_interval == 0:
-                        self.dump_logs()
+            # Also when stopping: the environment has moved, and a later call goes on from there.
+            outcome = new_obs, rewards, dones, infos
+            num_collected_episodes += self._take_in(replay_buffer, buffer_actions, outcome, log_interval)
             if not continue_training:
                 return RolloutReturn(num_collected_steps * envs, num_collected_episodes, False)
         if has_callback:
             callback.on_rollout_end()
         return RolloutReturn(num_collected_steps * envs, num_collected_episodes, True)
+
+    def _take_in(self, buffer: ReplayBuffer, actions: np.ndarray, outcome: Any, log_interval: int | None) -> int:
+        """Store and count a step of all environments. Returns how many episodes it ended."""
+        new_obs, rewards, dones, infos = outcome
+        ended, shortcuts = dones.tolist().count(True), self._shortcuts
+        if ended or len(infos) > 1 or "episode" in infos[0] or not (shortcuts and shortcuts.episode_statistics):
+            self._update_info_buffer(infos, dones)
+        self._store_transition(buffer, actions, new_obs, rewards, dones, infos)
+        self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
+        self._on_step()
+        if ended:
+            self.explorer.release(dones)
+        for _ in range(ended):
+            self._episode_num += 1
+            if log_interval is not None and self._episode_num % log_interval == 0:
+                self.dump_logs()
+        return ended
 
     def _sample_action(
         self, learning_starts: int, action_noise: Any = None, n_envs: int = 1
@@ -156,8 +173,8 @@ class DQN(BaseDQN):
             self._last_original_obs, self._last_obs = self._last_obs, new_obs
         else:
             super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
-        if ours:
-            replay.on_added(position)
+            if ours:
+                replay.on_added(position)
         if self.mask_actions:
             before, self._illegal = self._illegal, masks.illegal_in(infos, int(self.action_space.n))
             if ours:

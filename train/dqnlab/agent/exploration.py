@@ -1,7 +1,7 @@
 """Which environments act at random on this step. Each tosses its own coin."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,14 @@ class Explorer:
         if odds.shape != (actions,) or not ((odds >= 0).all() and 0 < odds.sum() < np.inf):
             raise ValueError(f"random_weights must be {actions} numbers, none negative and not all 0")
         self._rng, self._holds = rng, np.zeros((HOLD_ROWS, envs), np.int64)
-        self._odds, self._cumulative, self._envs = odds, odds.cumsum() / odds.sum(), envs
-        self._explore = entry(explore, rng, self._holds, self._cumulative, 0.0, 0, self._holds[0])
+        self._odds, self._envs = odds, envs
+        state = rng, self._holds, odds.cumsum() / odds.sum()
+        self.explore = partial(entry(explore, *state, 0.0, 0, self._holds[0]), *state)
 
     def choose(self, epsilon: float, longest_hold: int) -> np.ndarray:
         """Random actions, with -1 where the action is to be greedy."""
         actions = np.empty(self._envs, np.int64)
-        self._explore(self._rng, self._holds, self._cumulative, epsilon, longest_hold, actions)
+        self.explore(epsilon, longest_hold, actions)
         return actions
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from operator import attrgetter, is_, itemgetter
 from typing import Any
 
@@ -134,9 +135,8 @@ class Replay(DelegatedReplay):
             self._step_shape, self._dtype = (buffer.n_envs, *space.shape), space.dtype  # type: ignore[misc]
             step = np.zeros(self._step_shape, self._dtype)
             self._gather = entry(sampling.gather, *self._observations, self._mirror, batch)
-            self._store = entry(
-                sampling.store, self.transitions, *self._observations, 0, step, step, batch.actions, batch.rewards
-            )
+            into = self.transitions, *self._observations
+            self._store = partial(entry(sampling.store, *into, 0, step, step, batch.actions, batch.rewards), *into)
 
     def _empty_batch(self, size: int) -> Batch:
         batch = empty_batch(size, math.prod(self._sample.shape), is_categorical(self.buffer.observation_space))
@@ -155,12 +155,19 @@ class Replay(DelegatedReplay):
 
     def add(self, before: np.ndarray, after: np.ndarray, actions: np.ndarray, rewards: np.ndarray) -> None:
         """What the buffer's own `add` does, for a step on which no episode ended."""
-        buffer, contiguous = self.buffer, np.ascontiguousarray
+        contiguous = np.ascontiguousarray
         before, after = contiguous(before, self._dtype), contiguous(after, self._dtype)
         actions, rewards = contiguous(actions, np.int64), contiguous(rewards, np.float32)
         if not before.shape == after.shape == self._step_shape:
             before, after = before.reshape(self._step_shape), after.reshape(self._step_shape)
-        self._store(self.transitions, *self._observations, buffer.pos, before, after, actions, rewards)
+        self.store(before, after, actions, rewards)
+
+    def store(self, before: np.ndarray, after: np.ndarray, actions: np.ndarray, rewards: np.ndarray) -> None:
+        """`add`, for arrays that are known to have the kernel's types and shapes."""
+        buffer = self.buffer
+        self._store(buffer.pos, before, after, actions, rewards)
+        if self._exponent:
+            self.on_added(buffer.pos)
         buffer.pos += 1
         if buffer.pos == buffer.buffer_size:
             buffer.full, buffer.pos = True, 0

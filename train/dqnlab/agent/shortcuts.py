@@ -20,6 +20,7 @@ class Shortcuts:
         self.direct_env = model.env if can_step_directly(model.env) else None
         self.learning_rate = is_stock(model, "_update_learning_rate")
         self.episode_statistics = is_stock(model, "_update_info_buffer")
+        self.stock_start = is_stock(model, "_setup_learn", "_init_callback")  # or else they may add a callback
         self.stock_loop = is_stock(model, *_LOOP)  # then only a callback can change the model between steps
         self.plain_actions = space.start == 0 and space.dtype == np.int64  # type: ignore[attr-defined]
         self._attributes = [vars(owner) for owner in (model, space, model.env) if owner is not None]

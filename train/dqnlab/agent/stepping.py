@@ -20,11 +20,11 @@ def can_step_directly(env: VecEnv | None) -> bool:
     )
 
 
-def step_directly(env: Any, actions: np.ndarray) -> VecEnvStepReturn:
-    """The values in its infos are still the environments' own."""
+def step_directly(env: Any, actions: np.ndarray, outcome: Any = None) -> VecEnvStepReturn:
+    """The values in its infos are still the environments' own. `outcome` is of a lone one that has stepped already."""
     observations, rewards, dones, infos = env.buf_obs[None], env.buf_rews, env.buf_dones, []
     for number, single in enumerate(env.envs):
-        observation, rewards[number], terminated, truncated, info = single.step(actions[number])
+        observation, rewards[number], terminated, truncated, info = outcome or single.step(actions[number])
         info = {**info, "TimeLimit.truncated": truncated and not terminated}
         done = dones[number] = terminated or truncated
         if done:

@@ -1,6 +1,7 @@
 """What the agent asks of a back end, and what it hands over."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -39,6 +40,9 @@ class Backend(Protocol):
 
     def fill_greedy(self, observations: Any, actions: np.ndarray, illegal: np.ndarray | None = None) -> None:
         """Replace each negative entry of `actions` with the best action for its observation that is not `illegal`."""
+
+    def greedy_filler(self, observation: np.ndarray, actions: np.ndarray) -> Callable[[], None]:
+        """`fill_greedy` for a contiguous batch of one observation, with whatever the two arrays hold at each call."""
 
     def update(self, sample: Sample, rule: LossRule) -> Any:
         """One gradient step. Returns the loss, as a float or as a tensor that is still on its device."""

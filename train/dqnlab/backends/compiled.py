@@ -1,6 +1,7 @@
 """The compiled back end: SB3's parameters, gradients and Adam state become views of the kernels' arrays."""
 
 import time
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
@@ -117,6 +118,17 @@ class CompiledBackend:
         else:
             illegal = np.ascontiguousarray(illegal, bool).reshape(len(actions), self.net.actions)
             self._act_legally(self.net, rows, self._scratch, actions, illegal)
+
+    def greedy_filler(self, observation: np.ndarray, actions: np.ndarray) -> Callable[[], None]:
+        if observation.dtype == np.float32:
+            return partial(self._act, self.net, observation.reshape(1, -1), self._scratch, actions, None)
+        one, act = self._one, self.greedy_filler(self._one, actions)
+
+        def convert_and_act() -> None:
+            one[...] = observation
+            act()
+
+        return convert_and_act
 
     def _encoded(self, sample: Sample) -> Batch:
         """The sample's batch, with its raw observations written in."""

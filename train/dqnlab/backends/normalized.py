@@ -1,5 +1,6 @@
 """A back end that sees observations and rewards in other units than the replay buffer holds them in."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -44,11 +45,23 @@ class NormalizedBackend:
     def __init__(self, backend: Backend, units: Units) -> None:
         self._backend, self._units = backend, units
         self.name, self.is_current, self.blend_target = backend.name, backend.is_current, backend.blend_target
-        rows = np.zeros((1, 1), np.float32)
-        self._standardize = entry(standardize, rows, rows, 0, units.centre, units.gain)
+        self._standardize = entry(standardize, np.zeros((1, 1), np.float32), 0, units.centre, units.gain)
 
     def fill_greedy(self, observations: Any, actions: np.ndarray, illegal: np.ndarray | None = None) -> None:
         self._backend.fill_greedy(self._units.convert(observations), actions, illegal)
+
+    def greedy_filler(self, observation: np.ndarray, actions: np.ndarray) -> Callable[[], None]:
+        if not (units := self._units).columns:
+            return self._backend.greedy_filler(observation, actions)
+        seen = np.zeros(observation.shape, np.float32)
+        row, fill = seen.reshape(1, -1), self._backend.greedy_filler(seen, actions)
+
+        def standardize_and_fill() -> None:
+            seen[...] = observation
+            self._standardize(row, 1, units.centre, units.gain)
+            fill()
+
+        return standardize_and_fill
 
     def update(self, sample: Sample, rule: LossRule) -> Any:
         units, batch = self._units, sample.batch
@@ -58,5 +71,6 @@ class NormalizedBackend:
         if sample.raw:
             sample = sample._replace(raw=(units.convert(sample.raw[0]), units.convert(sample.raw[1])))
         elif units.columns:
-            self._standardize(batch.observations, batch.next_observations, len(batch.actions), units.centre, units.gain)
+            self._standardize(batch.observations, len(batch.actions), units.centre, units.gain)
+            self._standardize(batch.next_observations, len(batch.actions), units.centre, units.gain)
         return self._backend.update(sample, rule)

@@ -1,5 +1,6 @@
 """The torch back end, for CUDA and for any policy. No update waits for the device."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -74,6 +75,9 @@ class TorchBackend:
         inputs = self._uploaded({"observations": observations} | ({} if illegal is None else {"illegal": illegal}))
         values = self._values(self._distributions(self.policy.q_net, inputs["observations"]), inputs.get("illegal"))
         np.copyto(actions, values.argmax(dim=1).cpu().numpy(), where=actions < 0)
+
+    def greedy_filler(self, observation: np.ndarray, actions: np.ndarray) -> Callable[[], None]:
+        return partial(self.fill_greedy, observation, actions)
 
     def update(self, sample: Sample, rule: LossRule) -> torch.Tensor:
         batch, (before, after) = sample.batch, sample.observations

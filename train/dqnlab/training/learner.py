@@ -15,6 +15,7 @@ from dqnlab.agent.building import policy_name
 from dqnlab.agent.dqn import DQN
 from dqnlab.agent.frames import FrameBuffer
 from dqnlab.agent.networks import NetworkSpec, get_weights
+from dqnlab.agent.solo import can_go_solo, learn_solo
 from dqnlab.backends.encoding import for_each
 from dqnlab.backends.normalized import NormalizedBackend
 from dqnlab.common.control import POLL_SECONDS
@@ -153,6 +154,8 @@ class Learner(DQN):
         deadline, starts = time.monotonic() + POLL_SECONDS, self.learning_starts
         rollout: Any = self.env, self.callbacks or self._no_callback, self.train_freq, self.replay_buffer, None, starts
         with self.unmodified():
+            if not self.callbacks and can_go_solo(self):
+                learn_solo(self, steps, deadline=deadline)
             while self.num_timesteps < steps and time.monotonic() < deadline and not self.was_stopped:
                 self.collect_rollouts(*rollout)
                 if self.num_timesteps > starts:

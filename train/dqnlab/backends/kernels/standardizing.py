@@ -6,9 +6,8 @@ from dqnlab_envs.jit import kernel
 
 
 @kernel
-def standardize(rows: np.ndarray, next_rows: np.ndarray, size: int, centre: np.ndarray, gain: np.ndarray) -> None:
-    for batch in (rows, next_rows):
-        for sample in range(size):
-            row = batch[sample]
-            for i in range(len(gain)):
-                row[i] = (row[i] - centre[i]) * gain[i]
+def standardize(rows: np.ndarray, size: int, centre: np.ndarray, gain: np.ndarray) -> None:
+    for sample in range(size):
+        row = rows[sample]
+        for i in range(len(gain)):
+            row[i] = (row[i] - centre[i]) * gain[i]
