@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.wrappers import DtypeObservation, RecordEpisodeStatistics, TransformAction
+from stable_baselines3.common.logger import KVWriter, Logger
 
 import dqnlab
 from dqnlab.agent.solo import can_go_solo
@@ -18,6 +19,11 @@ class OneArray(gym.ObservationWrapper):
     def observation(self, observation):
         self.kept[:] = observation
         return self.kept
+
+
+class Dumps(KVWriter, list):
+    def write(self, values, *_):
+        self.append({key: value for key, value in values.items() if key not in ("time/fps", "time/time_elapsed")})
 
 
 def cartpole():
@@ -42,13 +48,14 @@ def test_a_callback_that_does_nothing_changes_nothing(name):
     def story(callback):
         model = dqnlab.DQN("MlpPolicy", make(), seed=0, device="cpu", buffer_size=150, learning_starts=20, **options)
         assert can_go_solo(model)
+        model.set_logger(Logger(None, [dumps := Dumps()]))
         model.learn(101, callback).learn(99, callback, reset_num_timesteps=False)
         stored = [getattr(model.replay_buffer, name) for name in ("observations", "next_observations", "actions")]
         stored += [model.replay_buffer.rewards, model.replay_buffer.dones, model.replay_buffer.timeouts]
         counters = model.num_timesteps, model._n_updates, model._episode_num, model.exploration_rate
         weights = torch.nn.utils.parameters_to_vector(model.policy.parameters()).detach().numpy()
         episodes = [info["r"] for info in model.ep_info_buffer]
-        return stored, model._last_obs, counters, weights, episodes, dict(model.logger.name_to_value)
+        return stored, model._last_obs, counters, weights, episodes, dumps, dict(model.logger.name_to_value)
 
     np.testing.assert_equal(story(None), story(lambda *_: True))
 

@@ -24,7 +24,7 @@ from dqnlab.backends.pytorch import TorchBackend
 from dqnlab.backends.tabular import CompiledTable, TorchTable
 
 _STOCK_SIGNATURE = inspect.signature(StockDQN.__init__)
-_TRANSIENT = ("_backend", "_replay", "_explorer", "_shortcuts", "_loss", "_trusted")
+_TRANSIENT = ("_backend", "_replay", "_explorer", "_shortcuts", "_loss", "_trusted", "_is_unrecorded")
 _EXPLORER_RNG, _REPLAY_RNG = range(2)
 
 
@@ -39,6 +39,7 @@ class BaseDQN(StockDQN):
     _shortcuts: Any = None
     _loss: Any = None
     _trusted = False
+    _is_unrecorded = False  # whether the logger has yet to hear of the latest update
     _illegal: Any = None  # with mask_actions: [environment, action], at `_last_obs`
 
     def __init__(
@@ -135,6 +136,14 @@ class BaseDQN(StockDQN):
             else:
                 self._replay = DelegatedReplay(buffer, normalizer)
         return self._replay
+
+    def _look_at_classes(self) -> None:
+        """For methods that were patched. It takes too long to do at each step."""
+        if type(self._backend) is not self._backend_class():
+            self._backend = None
+        if isinstance(self._replay, Replay) and not is_stock_buffer(self._replay.buffer):
+            self._replay = None
+        self._shortcuts = None
 
     def _revalidate(self) -> Shortcuts:
         """Take account of whatever a user's code has changed. The steps in between trust the result."""

@@ -11,7 +11,6 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from dqnlab.agent import acting, masks
 from dqnlab.agent.base import BaseDQN
-from dqnlab.agent.replay import Replay, is_stock_buffer
 from dqnlab.agent.saving import COUNTERS
 from dqnlab.agent.solo import can_go_solo, learn_solo
 from dqnlab.agent.stepping import detach, step_directly
@@ -33,21 +32,14 @@ class DQN(BaseDQN):
     ) -> Self:
         with self.unmodified():
             self._look_at_classes()
-            if callback is not None or progress_bar or not can_go_solo(self):
-                return super().learn(
-                    total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
+            if callback is None and not progress_bar and can_go_solo(self):
+                learn_solo(
+                    self, self._setup_learn(total_timesteps, None, reset_num_timesteps, tb_log_name)[0], log_interval
                 )
-            steps, _ = self._setup_learn(total_timesteps, None, reset_num_timesteps, tb_log_name)
-            learn_solo(self, steps, log_interval)
+            else:
+                super().learn(total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar)
+            self._record_latest()
         return self
-
-    def _look_at_classes(self) -> None:
-        """For methods that were patched. It takes too long to do at each step."""
-        if type(self._backend) is not self._backend_class():
-            self._backend = None
-        if isinstance(self._replay, Replay) and not is_stock_buffer(self._replay.buffer):
-            self._replay = None
-        self._shortcuts = None
 
     def _setup_learn(
         self, total_timesteps: int, callback: Any = None, reset_num_timesteps: bool = True, *args: Any, **kwargs: Any
@@ -136,6 +128,7 @@ class DQN(BaseDQN):
         for _ in range(ended):
             self._episode_num += 1
             if log_interval is not None and self._episode_num % log_interval == 0:
+                self._record_latest()
                 self.dump_logs()
         return ended
 
@@ -192,17 +185,14 @@ class DQN(BaseDQN):
         # SB3's progress jumps back when learning goes on, and epsilon should not.
         remaining = min(self._current_progress_remaining, self._progress_at_start)
         self.exploration_rate = self.exploration_schedule(remaining)
-        self._logger.record("rollout/exploration_rate", self.exploration_rate)
+        if not self._trusted:
+            self._logger.record("rollout/exploration_rate", self.exploration_rate)
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
-        shortcuts, remaining, record = (
-            self._revalidate(),
-            max(0.0, self._current_progress_remaining),
-            self._logger.record,
-        )
+        shortcuts, remaining = self._revalidate(), max(0.0, self._current_progress_remaining)
         engine, replay = self._backend, self._replay
         if shortcuts.learning_rate:
-            record("train/learning_rate", rate := self.lr_schedule(remaining))
+            rate = self.lr_schedule(remaining)
             for group in self.policy.optimizer.param_groups:
                 group["lr"] = rate
         else:
@@ -215,10 +205,24 @@ class DQN(BaseDQN):
             if sample.prioritized:
                 replay.reprioritize(sample.batch)
         self._n_updates += gradient_steps
-        self._loss = total / max(1, gradient_steps)
+        self._loss, self._is_unrecorded = total / max(1, gradient_steps), True
+        if not self._trusted:
+            self._record_training()
+
+    def _record_training(self) -> None:
+        self._is_unrecorded, record = False, self._logger.record
+        if self._revalidate().learning_rate:
+            record("train/learning_rate", self.policy.optimizer.param_groups[0]["lr"])
         record("train/n_updates", self._n_updates, exclude="tensorboard")
-        if type(total) is float or total.device.type == "cpu":  # reading it from a GPU would wait for the GPU
-            record("train/loss", float(self._loss))
+        if type(self._loss) is float or self._loss.device.type == "cpu":  # reading it from a GPU would wait for it
+            record("train/loss", self.last_loss)
+
+    def _record_latest(self) -> None:
+        """What steps and updates leave out of the log while no user's code can look at it."""
+        if self._trusted:
+            self._logger.record("rollout/exploration_rate", self.exploration_rate)
+            if self._is_unrecorded:
+                self._record_training()
 
     @property
     def last_loss(self) -> float | None:

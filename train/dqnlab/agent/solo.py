@@ -37,7 +37,7 @@ def learn_solo(model: "DQN", steps: int, log_interval: int | None = None, deadli
     step, choices = vec_env.envs[0].step, list(in_space(model.action_space, np.arange(model.action_space.n)))
     actions, rewards = np.zeros(1, np.int64), np.zeros(1, np.float32)
     before, after = np.zeros((2, 1, *space.shape), space.dtype)
-    before[...], chosen, explore = model._last_obs, memoryview(actions), model._explorer.explore
+    before[...], chosen, explore = model._last_obs, actions.data, model._explorer.explore
     fill_greedy, fill_next = (model._backend.greedy_filler(observations, actions) for observations in (before, after))
     one_round, starts = range(model.train_freq.frequency), model.learning_starts  # type: ignore[union-attr]
     updates = model.gradient_steps if model.gradient_steps >= 0 else len(one_round)
