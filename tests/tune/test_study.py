@@ -153,7 +153,7 @@ def test_the_winner_is_trained_again_only_if_nothing_is_left_to_go_on_from(plan,
     first = best_run.train(plan, Path("study"), {}, Control())
     before = contents("study")
     with monkeypatch.context() as patch, pytest.raises(InputError, match="disk is full"):
-        patch.setattr(best_run.api, "resume_run", refuse)
+        patch.setattr(best_run, "resume_run", refuse)
         best_run.train(plan, Path("study"), {}, Control())
     assert contents("study") == before
     for names in (["checkpoint.npz", "result.json"], ["model.zip"]):

@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from dqnlab import api
+from dqnlab.api.runs import resume_run, start_run
 from dqnlab.common.control import Control
 from dqnlab.config.settings import METADATA, Settings, changed
 from dqnlab.storage.owned import Busy
@@ -27,11 +27,11 @@ def train(plan: Plan, path: Path, params: Mapping[str, Any], control: Control) -
     # Resuming refuses a zip whose checkpoint and result the user has both removed.
     is_bare_zip = run.has(MODEL) and not run.has(CHECKPOINT) and not run.has(RESULT)
     if run.is_run and _has_settings(run, wanted) and not is_bare_zip:
-        return api.resume_run(run.path, control, owner=study.owner)
+        return resume_run(run.path, control, owner=study.owner)
     if run.owner:
         with run.locked():
             run.clear()
-    return api.start_run(wanted, run.path, control, study.owner)
+    return start_run(wanted, run.path, control, study.owner)
 
 
 def _folder_for_run(plan: Plan, study: StudyFolder) -> RunFolder:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dqnlab import api
+from dqnlab.api import agents, figures, runs
 from dqnlab.cli.flags import given_figure_options
 from dqnlab.common.control import Progress, foreground
 from dqnlab.common.system import quoted
@@ -26,11 +26,11 @@ from dqnlab.viz.run import draw_run
 
 def _train(arguments: Namespace) -> None:
     options = {name: getattr(arguments, name) for name in ("seeds", "out", "config", "quiet")}
-    _print_results(api.train(**options, **arguments.settings))
+    _print_results(runs.train(**options, **arguments.settings))
 
 
 def _resume(arguments: Namespace) -> None:
-    _print_results(result := api.resume(arguments.folder, quiet=arguments.quiet, **arguments.settings))
+    _print_results(result := runs.resume(arguments.folder, quiet=arguments.quiet, **arguments.settings))
     if "steps" in arguments.settings and isinstance(result, Result) and result.ending == "stopping rule":
         print("It stopped before its budget because it met its stopping rule; --no-early-stop trains on.")
 
@@ -64,7 +64,7 @@ def _agent(source: str | Path, arguments: Namespace) -> SavedAgent:
 
 
 def _seeds(arguments: Namespace) -> range:
-    return api.reset_seeds(arguments.first_seed, arguments.episodes)
+    return agents.reset_seeds(arguments.first_seed, arguments.episodes)
 
 
 def _evaluate(arguments: Namespace) -> None:
@@ -98,7 +98,7 @@ def _one_run(source: str) -> str | Path:
 
 
 def _watch(arguments: Namespace) -> None:
-    _print_episodes(api.show_agent(_agent(_one_run(arguments.source), arguments), _seeds(arguments), arguments.gif))
+    _print_episodes(agents.show_agent(_agent(_one_run(arguments.source), arguments), _seeds(arguments), arguments.gif))
 
 
 def _play(arguments: Namespace) -> None:
@@ -111,8 +111,8 @@ def _play(arguments: Namespace) -> None:
 
 def _plot(arguments: Namespace) -> None:
     if arguments.out or given_figure_options(arguments):
-        paths = arguments.out or [api.picture_path(None, "plot", ".png")]
-        _print_figure(api.plot(arguments.folder, paths, **given_figure_options(arguments)), paths)
+        paths = arguments.out or [figures.picture_path(None, "plot", ".png")]
+        _print_figure(figures.plot(arguments.folder, paths, **given_figure_options(arguments)), paths)
         return
     for folder in runs_in(arguments.folder):
         for path in draw_run(folder):
@@ -120,12 +120,12 @@ def _plot(arguments: Namespace) -> None:
 
 
 def _compare(arguments: Namespace) -> None:
-    paths = arguments.out or [api.picture_path(None, "compare", ".png")]
-    print(comparison := api.compare(*arguments.groups, out=paths, **given_figure_options(arguments)))
+    paths = arguments.out or [figures.picture_path(None, "compare", ".png")]
+    print(comparison := figures.compare(*arguments.groups, out=paths, **given_figure_options(arguments)))
     _print_figure(comparison, paths)
 
 
-def _print_figure(comparison: "api.Comparison", paths: list[Any]) -> None:
+def _print_figure(comparison: "figures.Comparison", paths: list[Any]) -> None:
     print(*filter(None, [comparison.caption]), *(f"Wrote {path}" for path in paths), sep="\n")
 
 

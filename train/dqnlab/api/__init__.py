@@ -1,0 +1,1 @@
+"""What `import dqnlab` offers, and what the commands call. docs/python.md describes it."""
