@@ -26,6 +26,7 @@ class Units:
                 self.columns[key] = slice(first, inputs)
         self.centre, self.gain = np.zeros(inputs, np.float32), np.ones(inputs, np.float32)
         self.baseline, self.reward_gain = 0.0, 1.0
+        self.ending_bonus = 0.0  # added to a return that terminates its episode
 
     def convert(self, observations: Any, key: str | None = None) -> Any:
         """A batch of raw observations, as the network sees them."""
@@ -67,6 +68,8 @@ class NormalizedBackend:
         units, batch = self._units, sample.batch
         if units.baseline:
             np.subtract(batch.rewards, units.baseline, batch.rewards)
+        if units.ending_bonus:
+            np.add(batch.rewards, units.ending_bonus, batch.rewards, where=batch.discounts == 0)
         np.multiply(batch.rewards, units.reward_gain, batch.rewards)
         if sample.raw:
             sample = sample._replace(raw=(units.convert(sample.raw[0]), units.convert(sample.raw[1])))

@@ -60,6 +60,10 @@ class NetworkSettings:
     nature_cnn: bool = _fixed(False, "Begin with the three convolutions of SB3's CnnPolicy, for large images.", added=4)
     tabular: bool = setting(False, "Learn a table with a row for each Discrete observation, and no network.", added=3)
 
+    @property
+    def convolves(self) -> bool:
+        return bool(self.filters or self.nature_cnn)
+
 
 @dataclass(frozen=True)
 class UpdateSettings:
@@ -78,7 +82,7 @@ class UpdateSettings:
         0.0, "Pushes the values of illegal actions down, so that the zip needs no mask; 0 for off.", 0, 1, added=3
     )
     normalize: bool = setting(False, "Learn the units of observations and rewards. The zip takes raw ones.", added=3)
-    paced: bool = setting(False, "Let gamma, n_steps, epsilon and hold_random follow the rewards seen so far.", added=3)
+    paced: bool = setting(False, "Let the horizon, exploring, batch and averaging follow the run so far.", added=3)
     batch_size: int = _option(128, "Transitions in each update.", 1, 2**20, sb3="batch_size")
     growing_batch: bool = setting(False, "Keep a batch no larger than the number of steps so far.")
     train_freq: int = _option(1, "Steps between rounds of updates.", 1, 10**6, sb3="train_freq")

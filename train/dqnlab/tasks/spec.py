@@ -56,7 +56,7 @@ class EnvSpec:
             for name in profile.own_settings:
                 if getattr(settings, name) and profile is not spec.profile:
                     raise InputError(f"{name} is a setting for the {profile.name}, not for {spec.name}")
-        if settings.filters or settings.nature_cnn:
+        if settings.convolves:
             spec = replace(spec, frames=settings.frame_stack)
         elif settings.frame_stack > 1:
             raise InputError("frame_stack is for a convolution; add gymnasium.wrappers.FrameStackObservation instead")

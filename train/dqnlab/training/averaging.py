@@ -6,24 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from dqnlab.config.settings import AidSettings
+from dqnlab.config.settings import Settings
 from dqnlab.training.learner import Learner
+from dqnlab.training.pacing import average_steps
 
 
 class WeightAverage:
     """With `average_steps` at 0, it is the learner's weights. Once those diverge, it stays as it last was."""
 
-    def __init__(self, settings: AidSettings, learner: Learner, chunk_steps: int) -> None:
-        self._steps, self._learner, self._chunk_steps = settings.average_steps, learner, chunk_steps
+    def __init__(self, settings: Settings, learner: Learner, chunk_steps: int) -> None:
+        self._settings, self._learner, self._chunk_steps = settings, learner, chunk_steps
         self._weights, self._updated_at = learner.weights(), 0
 
     def update(self) -> None:
         """Call it at the end of each chunk of steps."""
-        if self._steps and self._updated_at < self._learner.num_timesteps:
+        if self._settings.average_steps and self._updated_at < self._learner.num_timesteps:
             self._weights, self._updated_at = self.blended(), self._learner.num_timesteps
 
     def latest(self) -> np.ndarray:
-        if not self._steps:
+        if not self._settings.average_steps:
             self._weights = self.blended()
         return self._weights
 
@@ -34,7 +35,8 @@ class WeightAverage:
         learner.diverged |= not np.isfinite(weights).all()
         if learner.diverged:
             return self._weights
-        window = min(self._steps, (learner.num_timesteps - learner.learning_starts) / 4)
+        steps = learner.num_timesteps
+        window = min(average_steps(self._settings, steps), (steps - learner.learning_starts) / 4)
         return weights + math.exp(-self._chunk_steps / window) * (self._weights - weights) if window > 0 else weights
 
     def state_dict(self) -> dict[str, Any]:

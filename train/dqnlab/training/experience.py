@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-_RECENT_STEPS, _RECENT_EPISODES = 2000, 30
+_RECENT_STEPS, _RECENT_EPISODES, _LAST_FEW_EPISODES = 2000, 30, 5
 _DENSE_SHARE = 0.1  # of the steps, that have a reward
 _VALUE_IN_BASELINE = 0.1  # the mean alone lags behind the greedy policy's rewards
 
@@ -41,7 +41,10 @@ class RewardStatistics(_Statistics):
         self.mean = 0.0  # of the recent rewards
         self.has_varied = False  # whether two rewards have differed
         self.longest, self.lengths_differ = 0, False  # of the episodes
-        self.steps_to_end = 0.0  # a running mean of the episodes' lengths, in which a truncated one counts as 0
+        self.mean_length = 0.0  # of the recent episodes
+        self.steps_to_end = 0.0  # a running mean of their lengths too, in which a truncated one counts as 0
+        self.truncations, self.truncated_share = 0, 0.0  # of all episodes, and of the last few
+        self.worst_ending = 0.0  # the lowest reward that terminated an episode, if any was negative
         self.largest_return = 0.0  # in size, of the discounted sums so far
         self.last_rewards, self.open_steps, self.open_returns = [0.0] * envs, [0] * envs, [0.0] * envs
 
@@ -81,14 +84,18 @@ class RewardStatistics(_Statistics):
                 self.events += reward != last or done > timeout
                 last, length = reward, length + 1
                 if done:
-                    self._end_episode(length, not timeout)
+                    self._end_episode(length, not timeout, reward)
                     length = 0
             self.last_rewards[env], self.open_steps[env] = last, length
 
-    def _end_episode(self, length: int, terminated: bool) -> None:
+    def _end_episode(self, length: int, terminated: bool, reward: float) -> None:
         self.episodes += 1
+        self.truncations += not terminated
+        self.truncated_share += ((not terminated) - self.truncated_share) / _LAST_FEW_EPISODES
+        self.worst_ending = min(self.worst_ending, reward * terminated)
         self.lengths_differ |= self.longest not in (0, length)
         self.longest = max(self.longest, length)
+        self.mean_length += (length - self.mean_length) / min(self.episodes, _RECENT_EPISODES)
         self.steps_to_end += (length * terminated - self.steps_to_end) / _RECENT_EPISODES
 
     def add_returns(self, rewards: np.ndarray, dones: np.ndarray, gamma: float) -> None:

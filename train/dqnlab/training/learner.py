@@ -29,7 +29,7 @@ from dqnlab.training.experience import RewardStatistics
 from dqnlab.training.initialization import initialize
 from dqnlab.training.memory import check_memory, has_frames
 from dqnlab.training.normalization import Normalizer
-from dqnlab.training.pacing import USUAL_GAMMA, pace
+from dqnlab.training.pacing import USUAL_GAMMA, ending_bonus, pace
 from dqnlab.training.sb3_callbacks import UserCallbacks
 from dqnlab.training.values import predicted_value
 
@@ -80,7 +80,7 @@ class Learner(DQN):
         self.diverged = False
         self._settings, rate, decay = settings, settings.learning_rate, settings.learning_rate_decay
         self.lr_schedule = lambda remaining: rate * (decay + (1 - decay) * remaining)
-        kind = PictureNormalizer if settings.filters or settings.nature_cnn else Normalizer
+        kind = PictureNormalizer if settings.convolves else Normalizer
         self.normalizer = kind(self.policy) if settings.normalize else None
         self._rewards, self._reviewed_at, self._least_epsilon = RewardStatistics(settings.envs), 0, 0.0
         if self.normalizer:
@@ -119,12 +119,16 @@ class Learner(DQN):
             factor = schedules.update_factor(settings, steps)
             self.gradient_steps = factor * self._gradient_steps
             self.target_update_interval = max(1, settings.target_update_interval // factor)
-        if settings.growing_batch:
-            self.batch_size = min(settings.batch_size, max(steps, settings.learning_starts, 1))
         if (settings.normalize or settings.paced) and self._reviewed_at < steps:
             self._review(steps)
         if settings.paced:
-            self._least_epsilon, self.gamma, self.n_steps, self.hold_random = pace(settings, steps, self._rewards)
+            paced = pace(settings, steps, self._rewards)
+            self._least_epsilon, self.gamma, self.n_steps, self.hold_random, self.batch_size = paced
+            if self.normalizer:
+                self.normalizer.units.ending_bonus = ending_bonus(self._rewards)
+        if settings.growing_batch:
+            most = paced.batch_size if settings.paced else settings.batch_size
+            self.batch_size = min(most, max(steps, settings.learning_starts, 1))
 
     def _review(self, steps: int) -> None:
         """Take account of the steps since the last review."""

@@ -18,7 +18,7 @@ _ROOM_TO_WORK = 250e6  # for the compiler, which aborts the process if it runs o
 
 
 def has_frames(settings: LearnerSettings, observations: spaces.Space) -> bool:
-    return bool(settings.filters or settings.nature_cnn) and is_worth_frames(observations)
+    return settings.convolves and is_worth_frames(observations)
 
 
 def check_memory(settings: LearnerSettings, network: NetworkSpec, observations: spaces.Space, actions: int) -> None:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from dqnlab.config.settings import LearnerSettings
+from dqnlab.config.settings import LearnerSettings, Settings
 from dqnlab.training.experience import RewardStatistics
 
 _REWARDS_TO_HALVE_EPSILON = 5
@@ -15,6 +15,10 @@ _LEAST_SHARE_OF_HORIZON = 0.3  # of the one that gamma allows, so that raising g
 _REWARDS_FOR_SHORT_RETURNS, _STEPS_FOR_SHORT_RETURNS = 2000, 20_000  # both are needed
 _REWARDS_PER_STEP_OF_RETURN = 75  # in one episode
 _EVENTS_TO_HALVE_HOLD = 10
+_USUAL_EPISODE, _MOST_EPSILON_FACTOR = 200, 3
+_STEPS_FOR_WHOLE_BATCH = 50_000
+_MOST_BONUS, _TRUNCATIONS_WITH_BONUS = 1.5, 50  # times the worst penalty; episodes
+_AVERAGED_SHARE = 1 / 25  # of the steps so far
 
 
 class Pace(NamedTuple):
@@ -22,15 +26,42 @@ class Pace(NamedTuple):
     gamma: float
     n_steps: int
     hold_random: int
+    batch_size: int
 
 
 def pace(settings: LearnerSettings, steps: int, seen: RewardStatistics) -> Pace:
-    # Until some rewards have come, the greedy action is no better than any other.
-    epsilon = settings.exploration_initial_eps / (1 + seen.rewarded / _REWARDS_TO_HALVE_EPSILON)
     growth = seen.rewarded / _REWARDS_FOR_USUAL_HORIZON + (steps / _STEPS_FOR_USUAL_HORIZON) ** 2
     # Held actions reach new ground in a task that answers every action alike, and elsewhere only waste steps.
     hold = max(1, int(min(1.0, growth) * settings.hold_random / (1 + seen.events / _EVENTS_TO_HALVE_HOLD)))
-    return Pace(epsilon, _gamma(settings.gamma, growth, steps, seen), _n_steps(settings.n_steps, steps, seen), hold)
+    gamma, n_steps = _gamma(settings.gamma, growth, steps, seen), _n_steps(settings.n_steps, steps, seen)
+    # Until some rewards have come, the greedy action is no better than any other.
+    epsilon = settings.exploration_initial_eps / (1 + seen.rewarded / _REWARDS_TO_HALVE_EPSILON)
+    # A steady task needs precision more than search, and the presets for pictures explore for long anyway.
+    if seen.is_steady or settings.convolves:
+        return Pace(epsilon, gamma, n_steps, hold, settings.batch_size)
+    # A short episode would seldom hold a random action at all.
+    factor = min(_MOST_EPSILON_FACTOR, _USUAL_EPISODE / seen.mean_length) if seen.mean_length else 1
+    epsilon = max(epsilon, min(settings.exploration_initial_eps, factor * settings.exploration_final_eps))
+    # Noisy updates do no harm while there is much to learn, and later hide the small gaps between actions.
+    batch = settings.batch_size if steps >= _STEPS_FOR_WHOLE_BATCH else (settings.batch_size + 1) // 2
+    return Pace(epsilon, gamma, n_steps, hold, batch)
+
+
+def ending_bonus(seen: RewardStatistics) -> float:
+    """An agent that fears a penalty can idle to the time limit, and never find the ending that pays beside it.
+
+    The bonus makes it try endings again. It fades for good, since to last may be the whole task.
+    """
+    if not seen.is_dense or seen.is_steady or seen.mean > 0:
+        return 0.0
+    left = max(0.0, 1 - (seen.truncations / _TRUNCATIONS_WITH_BONUS) ** 2)
+    return _MOST_BONUS * max(0.0, seen.mean - seen.worst_ending) * seen.truncated_share * left
+
+
+def average_steps(settings: Settings, steps: int) -> float:
+    """A long run improves ever more slowly, so its weights can be averaged over more steps."""
+    grows = settings.paced and settings.average_steps and not settings.convolves
+    return max(settings.average_steps, _AVERAGED_SHARE * steps) if grows else settings.average_steps
 
 
 def _gamma(most: float, growth: float, steps: int, seen: RewardStatistics) -> float:
