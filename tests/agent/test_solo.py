@@ -3,6 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+import stable_baselines3
 import torch
 from gymnasium.wrappers import DtypeObservation, RecordEpisodeStatistics, TransformAction
 from stable_baselines3.common.logger import KVWriter, Logger
@@ -58,6 +59,20 @@ def test_a_callback_that_does_nothing_changes_nothing(name):
         return stored, model._last_obs, counters, weights, episodes, dumps, dict(model.logger.name_to_value)
 
     np.testing.assert_equal(story(None), story(lambda *_: True))
+
+
+def test_a_learn_further_up_the_classes_is_still_called():
+    class Counting(stable_baselines3.DQN):
+        calls = 0
+
+        def learn(self, *arguments):
+            self.calls += 1
+            return super().learn(*arguments)
+
+    class Both(dqnlab.DQN, Counting):
+        pass
+
+    assert Both("MlpPolicy", cartpole(), device="cpu").learn(10).calls == 1
 
 
 def test_a_run_that_normalizes_is_the_same_with_a_callback():

@@ -14,6 +14,7 @@ from dqnlab.agent.base import BaseDQN
 from dqnlab.agent.saving import COUNTERS
 from dqnlab.agent.solo import can_go_solo, learn_solo
 from dqnlab.agent.stepping import detach, step_directly
+from dqnlab.backends.overrides import are_stock
 
 __all__ = ["COUNTERS", "DQN"]
 
@@ -32,10 +33,11 @@ class DQN(BaseDQN):
     ) -> Self:
         with self.unmodified():
             self._look_at_classes()
-            if callback is None and not progress_bar and can_go_solo(self):
-                learn_solo(
-                    self, self._setup_learn(total_timesteps, None, reset_num_timesteps, tb_log_name)[0], log_interval
-                )
+            classes = type(self).__mro__
+            skipped = [vars(base)["learn"] for base in classes[classes.index(DQN) + 1 :] if "learn" in vars(base)]
+            if callback is None and not progress_bar and are_stock(skipped) and can_go_solo(self):
+                steps, _ = self._setup_learn(total_timesteps, None, reset_num_timesteps, tb_log_name)
+                learn_solo(self, steps, log_interval)
             else:
                 super().learn(total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar)
             self._record_latest()

@@ -21,9 +21,10 @@ _data_pointer = torch.Tensor.data_ptr
 
 def is_stock(owner: Any, *methods: str) -> bool:
     """Whether these methods are still the libraries' own: not overridden, patched, or set on the instance."""
-    if not vars(owner).keys().isdisjoint(methods):
-        return False
-    functions = [getattr(type(owner), name) for name in methods]
+    return vars(owner).keys().isdisjoint(methods) and are_stock([getattr(type(owner), name) for name in methods])
+
+
+def are_stock(functions: list[Any]) -> bool:
     return all(
         getattr(function, "__globals__", {}).get("__name__", "").startswith(_LIBRARIES)
         for function in (*functions, *map(inspect.unwrap, functions))
