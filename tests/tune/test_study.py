@@ -27,9 +27,10 @@ from dqnlab.tasks.resolving import resolve
 from dqnlab_tune import best_run, finals, report, space
 from dqnlab_tune.database import Database
 from dqnlab_tune.folder import StudyFolder
-from dqnlab_tune.objective import Outcome
+from dqnlab_tune.objective import Outcome, measure
 from dqnlab_tune.plan import make_plan
 from dqnlab_tune.record import StudyRecord
+from dqnlab_tune.search.steering import reporter
 from dqnlab_tune.sharing import SharedStudy
 from dqnlab_tune.trials import Search
 from support import FIXTURES, contents, launch, wait_until
@@ -40,6 +41,13 @@ URL = "sqlite:///study/study.db"
 def finalist_values(name):
     stored = optuna.load_study(study_name="dqnlab", storage=URL).user_attrs
     return [stored[f"final area {name} {seed}"][0] for seed in range(2)]
+
+
+def test_a_pruner_ends_a_real_run_at_its_report():
+    run, study = resolve({"env": "CartPole-v1", "steps": 1500, "eval_every": 250}), optuna.create_study()
+    study.pruner = optuna.pruners.ThresholdPruner(upper=0, n_warmup_steps=3)
+    study.optimize(lambda trial: measure([run], "area", Control(), reporter(trial)).value, 1)
+    assert study.trials[0].state == TrialState.PRUNED and list(study.trials[0].intermediate_values) == [2, 4]
 
 
 def test_a_study_its_files_and_going_on_with_it(tune):
@@ -53,7 +61,7 @@ def test_a_study_its_files_and_going_on_with_it(tune):
     gain = stats.ttest_rel(finalist_values(winner), finalist_values("start")).confidence_interval()
     assert ("\nBetter than the defaults" in said.out) == (winner != "start" and gain.low > 0)
     assert ("no finalist beat them" if winner == "start" else f"trial {winner} gains") in said.out
-    assert any(trial.state == TrialState.PRUNED for trial in trials) and "| setting " in said.out
+    assert "| setting " in said.out
     names = {"best.toml", "best.zip", "report.md", "history.png", "importance.png", "slices.png", "tensorboard"}
     assert names <= set(os.listdir("study"))
     assert len(list(csv.DictReader(Path("study/trials.csv").read_text().splitlines()))) == 14
