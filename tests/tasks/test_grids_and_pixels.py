@@ -77,7 +77,7 @@ IMAGE, LARGE = {"shape": [29, 31, 3], "dtype": "uint8", "ground": 200}, {"shape"
 def test_the_network_follows_from_the_observations(shape, dtype, given, network):
     settings = resolve_for_new_run({"env": "Corner-v0", "env_kwargs": {"shape": shape, "dtype": dtype}} | given)
     assert (settings.filters, settings.nature_cnn) == network
-    assert (settings.net_arch == (128, 128)) == (network == (0, False))
+    assert (settings.net_arch == (128, 128, 128)) == (network == (0, False))
 
 
 def test_plain_sb3_plays_the_zips_on_the_environments_own_observations(python):

@@ -8,7 +8,7 @@ from gymnasium import spaces
 import dqnlab
 from dqnlab.tasks.resolving import resolve
 from dqnlab.training.experience import InputStatistics, RewardStatistics
-from dqnlab.training.pacing import average_steps, ending_bonus, pace
+from dqnlab.training.pacing import average_steps, pace
 from dqnlab.training.trainer import Trainer
 from support import QUICK, final_tensors, trained
 
@@ -131,10 +131,11 @@ def test_input_statistics_are_those_of_all_the_rows():
 
 def test_the_pace_goes_by_the_rewards_seen():
     settings, seen = resolve({"env": "CartPole-v1", "gamma": 0.99, "n_steps": 5}), RewardStatistics(1)
-    assert pace(settings, 1000, seen) == pytest.approx((1, 1 - 1 / 15, 3, 1, 64), abs=1e-3)
+    assert pace(settings, 1000, seen) == pytest.approx((0.2, 1 - 1 / 15, 3, 1, 64), abs=1e-3)
+    assert pace(resolve({"env": "CartPole-v1", "normalize": False}), 1000, seen).least_epsilon == 1
     assert pace(settings, 200_000, seen)[1:] == (0.99, 3, settings.hold_random, 128)
     seen.rewarded, seen.events, seen.episodes = 1500, 40, 40
-    assert pace(settings, 1500, seen) == pytest.approx((0.05, 0.99, 3, 10, 64), abs=1e-3)
+    assert pace(settings, 1500, seen) == pytest.approx((1 / 9, 0.99, 3, 10, 64), abs=1e-3)
     seen.rewarded = seen.events = 10**6
     for seen.episodes, n_steps in ((50_000, 1), (5000, 2), (1000, 5)):
         assert pace(settings, 10**6, seen)[2:4] == (n_steps, 1)
@@ -157,7 +158,7 @@ def test_short_episodes_explore_more_and_early_batches_are_halved(lengths, given
     for length in lengths:
         dones = (np.arange(length) == length - 1)[:, None]
         seen.add(np.arange(length)[:, None], dones, 0 * dones)
-    seen.rewarded = 10**9
+    seen.rewarded = seen.events = 10**9
     paced = pace(resolve({"env": "CartPole-v1"} | given), 10_000, seen)
     assert (paced.least_epsilon, paced.batch_size) == pytest.approx((epsilon, batch), abs=1e-6)
 
@@ -166,27 +167,6 @@ def test_short_episodes_explore_more_and_early_batches_are_halved(lengths, given
 def test_a_long_paced_run_averages_over_more_steps(given, late):
     settings = resolve({"env": "CartPole-v1"} | given)
     assert [average_steps(settings, steps) for steps in (10_000, 300_000)] == [settings.average_steps, late]
-
-
-def test_an_agent_that_idles_after_a_penalty_gets_a_bonus_for_endings_for_a_while():
-    def bonuses(usual, penalty):
-        seen, last = RewardStatistics(1), np.arange(1000)[:, None] == 999
-        seen.add(np.array([[penalty]]), last[-1:], last[:1])
-        for _ in range(60):
-            seen.add(np.full(last.shape, usual), last, last)
-            yield ending_bonus(seen)
-
-    idling = list(bonuses(-0.1, -100.0))
-    assert idling[0] < 50 and 100 < max(idling) < 150 and not any(idling[50:])
-    assert not any(bonuses(1.0, -100.0)) and not any(bonuses(-1.0, -1.0)) and not any(bonuses(0.0, -100.0))
-
-
-def test_the_bonus_reaches_only_the_returns_that_terminate():
-    learner = trained(env="CartPole-v1", steps=1100, eval_episodes=10).learner
-    sample, units = learner.replay.sample(500, 1, 0.9, 0), learner.normalizer.units
-    units.ending_bonus, ends = 4.0, sample.batch.discounts == 0
-    learner.engine.update(sample, (False, False, 0.0, 0.0, 10.0))
-    assert ends.any() and sample.batch.rewards / units.reward_gain == pytest.approx(1 + 4 * ends)
 
 
 def test_reward_statistics_count_each_copy_apart():

@@ -9,6 +9,7 @@ from stable_baselines3.common.preprocessing import get_flattened_obs_dim
 
 from dqnlab.backends.base import Backend, LossRule, Sample
 from dqnlab.backends.encoding import is_categorical
+from dqnlab.backends.kernels.batch import Batch
 from dqnlab.backends.kernels.standardizing import standardize
 from dqnlab.backends.uploads import upload
 from dqnlab_envs.jit import entry
@@ -26,7 +27,6 @@ class Units:
                 self.columns[key] = slice(first, inputs)
         self.centre, self.gain = np.zeros(inputs, np.float32), np.ones(inputs, np.float32)
         self.baseline, self.reward_gain = 0.0, 1.0
-        self.ending_bonus = 0.0  # added to a return that terminates its episode
 
     def convert(self, observations: Any, key: str | None = None) -> Any:
         """A batch of raw observations, as the network sees them."""
@@ -43,8 +43,9 @@ class Units:
 
 
 class NormalizedBackend:
-    def __init__(self, backend: Backend, units: Units) -> None:
-        self._backend, self._units = backend, units
+    def __init__(self, backend: Backend, units: Units, shape: Callable[[Batch], None] | None = None) -> None:
+        """`shape` may change a batch's returns, once they are in the network's units."""
+        self._backend, self._units, self._shape = backend, units, shape
         self.name, self.is_current, self.blend_target = backend.name, backend.is_current, backend.blend_target
         self._standardize = entry(standardize, np.zeros((1, 1), np.float32), 0, units.centre, units.gain)
 
@@ -68,9 +69,9 @@ class NormalizedBackend:
         units, batch = self._units, sample.batch
         if units.baseline:
             np.subtract(batch.rewards, units.baseline, batch.rewards)
-        if units.ending_bonus:
-            np.add(batch.rewards, units.ending_bonus, batch.rewards, where=batch.discounts == 0)
         np.multiply(batch.rewards, units.reward_gain, batch.rewards)
+        if self._shape:
+            self._shape(batch)
         if sample.raw:
             sample = sample._replace(raw=(units.convert(sample.raw[0]), units.convert(sample.raw[1])))
         elif units.columns:

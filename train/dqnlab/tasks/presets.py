@@ -41,7 +41,7 @@ ZOO: Preset = NO_AIDS | {
 GENERIC: Preset = {
     "normalize": True,
     "paced": True,
-    "net_arch": (128, 128),
+    "net_arch": (128, 128, 128),
     "scale_inputs": False,
     "loss": "mse",
     "gamma": 0.997,

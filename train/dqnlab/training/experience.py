@@ -49,6 +49,11 @@ class RewardStatistics(_Statistics):
         self.last_rewards, self.open_steps, self.open_returns = [0.0] * envs, [0] * envs, [0.0] * envs
 
     @property
+    def signals(self) -> int:
+        """The rewards that told the agent something. The same cost at every step does not."""
+        return min(self.rewarded, self.events)
+
+    @property
     def is_dense(self) -> bool:
         return self.rewarded >= _DENSE_SHARE * self.steps
 

@@ -29,8 +29,9 @@ from dqnlab.training.experience import RewardStatistics
 from dqnlab.training.initialization import initialize
 from dqnlab.training.memory import check_memory, has_frames
 from dqnlab.training.normalization import Normalizer
-from dqnlab.training.pacing import USUAL_GAMMA, ending_bonus, pace
+from dqnlab.training.pacing import USUAL_GAMMA, pace, searches
 from dqnlab.training.sb3_callbacks import UserCallbacks
+from dqnlab.training.shaping.returns import Shaping
 from dqnlab.training.values import predicted_value
 
 
@@ -46,6 +47,7 @@ def dqn_options(settings: LearnerSettings) -> dict[str, Any]:
 
 class Learner(DQN):
     normalizer: Normalizer | None = None
+    _shaping: Shaping | None = None
 
     def __init__(self, settings: LearnerSettings, envs: TrainingEnvs, mirror: Symmetry | None) -> None:
         env, network, weights = envs.vec_env, network_of(settings), settings.random_weights
@@ -85,6 +87,8 @@ class Learner(DQN):
         self._rewards, self._reviewed_at, self._least_epsilon = RewardStatistics(settings.envs), 0, 0.0
         if self.normalizer:
             initialize(self.policy, self.normalizer.units)
+        if settings.normalize and settings.paced:
+            self._shaping = Shaping(self.replay_buffer, searches(settings))  # type: ignore[arg-type]
         self.exploration_schedule = lambda _: max(
             schedules.epsilon(settings, self.num_timesteps, self._episode_num), self._least_epsilon
         )
@@ -101,7 +105,8 @@ class Learner(DQN):
     def engine(self) -> Any:
         engine: Any = super().engine
         if self.normalizer and not isinstance(engine, NormalizedBackend):
-            engine = self._backend = NormalizedBackend(engine, self.normalizer.units)
+            shape = self._shaping.apply if self._shaping else None
+            engine = self._backend = NormalizedBackend(engine, self.normalizer.units, shape)
         return engine
 
     def weights(self) -> np.ndarray:
@@ -124,8 +129,8 @@ class Learner(DQN):
         if settings.paced:
             paced = pace(settings, steps, self._rewards)
             self._least_epsilon, self.gamma, self.n_steps, self.hold_random, self.batch_size = paced
-            if self.normalizer:
-                self.normalizer.units.ending_bonus = ending_bonus(self._rewards)
+            if self._shaping and self.normalizer:
+                self._shaping.follow(self._rewards, self.normalizer.units.reward_gain, self.gamma)
         if settings.growing_batch:
             most = paced.batch_size if settings.paced else settings.batch_size
             self.batch_size = min(most, max(steps, settings.learning_starts, 1))
@@ -139,6 +144,8 @@ class Learner(DQN):
             return
         seen, rewards, dones = self._rewards, buffer.rewards[positions], buffer.dones[positions]
         seen.add(rewards, dones, buffer.timeouts[positions])
+        if self._shaping:
+            self._shaping.review(positions, seen)
         if not (normalizer := self.normalizer):
             return
         # Pacing keeps a steady task's returns to one step. A zip's values are those of the rewards as they come.
@@ -176,7 +183,8 @@ class Learner(DQN):
 
     def state_dict(self) -> dict[str, Any]:
         own = {"diverged": self.diverged, "rewards": self._rewards.state_dict(), "reviewed_at": self._reviewed_at}
-        return super().state_dict() | own | {"normalizer": self.normalizer and self.normalizer.state_dict()}
+        parts = {"normalizer": self.normalizer, "shaping": self._shaping}
+        return super().state_dict() | own | {name: part and part.state_dict() for name, part in parts.items()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
@@ -186,6 +194,8 @@ class Learner(DQN):
             self._reviewed_at = state["reviewed_at"]
         if self.normalizer:
             self.normalizer.load_state_dict(state["normalizer"])
+        if self._shaping:
+            self._shaping.load_state_dict(state.get("shaping", {}))  # format 3 has none
 
 
 def _check_convolution(settings: LearnerSettings, space: spaces.Space) -> None:

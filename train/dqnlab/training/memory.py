@@ -12,7 +12,7 @@ from dqnlab.common.errors import InputError
 from dqnlab.config.settings import LearnerSettings
 
 _COPIES_OF_WEIGHTS = 20  # the networks, the optimiser's moments, the average and the shortlist
-_BYTES_BESIDE_OBSERVATIONS, _BYTES_FOR_A_PRIORITY = 21, 32  # in each transition
+_BYTES_BESIDE_OBSERVATIONS, _BYTES_FOR_A_PRIORITY = 26, 32  # in each transition
 _BYTES_FOR_A_PLANE = 24
 _ROOM_TO_WORK = 250e6  # for the compiler, which aborts the process if it runs out
 

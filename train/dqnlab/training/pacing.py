@@ -5,7 +5,7 @@ from typing import NamedTuple
 from dqnlab.config.settings import LearnerSettings, Settings
 from dqnlab.training.experience import RewardStatistics
 
-_REWARDS_TO_HALVE_EPSILON = 5
+_SIGNALS_TO_HALVE_EPSILON, _SEARCH_EPSILON = 5, 0.2
 _FIRST_HORIZON, _USUAL_HORIZON = 15, 100  # steps
 USUAL_GAMMA = 1 - 1 / _USUAL_HORIZON
 _REWARDS_FOR_USUAL_HORIZON, _STEPS_FOR_USUAL_HORIZON = 1500, 200_000  # either is enough
@@ -16,8 +16,7 @@ _REWARDS_FOR_SHORT_RETURNS, _STEPS_FOR_SHORT_RETURNS = 2000, 20_000  # both are 
 _REWARDS_PER_STEP_OF_RETURN = 75  # in one episode
 _EVENTS_TO_HALVE_HOLD = 10
 _USUAL_EPISODE, _MOST_EPSILON_FACTOR = 200, 3
-_STEPS_FOR_WHOLE_BATCH = 50_000
-_MOST_BONUS, _TRUNCATIONS_WITH_BONUS = 1.5, 50  # times the worst penalty; episodes
+_STEPS_FOR_WHOLE_BATCH = 15_000
 _AVERAGED_SHARE = 1 / 25  # of the steps so far
 
 
@@ -29,13 +28,19 @@ class Pace(NamedTuple):
     batch_size: int
 
 
+def searches(settings: LearnerSettings) -> bool:
+    """Whether a paced run seeks new observations and avoids idle steps. A zip that it starts from keeps its values."""
+    return settings.normalize and not (settings.convolves or settings.init)
+
+
 def pace(settings: LearnerSettings, steps: int, seen: RewardStatistics) -> Pace:
     growth = seen.rewarded / _REWARDS_FOR_USUAL_HORIZON + (steps / _STEPS_FOR_USUAL_HORIZON) ** 2
     # Held actions reach new ground in a task that answers every action alike, and elsewhere only waste steps.
     hold = max(1, int(min(1.0, growth) * settings.hold_random / (1 + seen.events / _EVENTS_TO_HALVE_HOLD)))
     gamma, n_steps = _gamma(settings.gamma, growth, steps, seen), _n_steps(settings.n_steps, steps, seen)
-    # Until some rewards have come, the greedy action is no better than any other.
-    epsilon = settings.exploration_initial_eps / (1 + seen.rewarded / _REWARDS_TO_HALVE_EPSILON)
+    # Until some rewards have come, the greedy action is no better than any other, unless it leads to new observations.
+    epsilon = settings.exploration_initial_eps / (1 + seen.signals / _SIGNALS_TO_HALVE_EPSILON)
+    epsilon = min(epsilon, _SEARCH_EPSILON) if searches(settings) else epsilon
     # A steady task needs precision more than search, and the presets for pictures explore for long anyway.
     if seen.is_steady or settings.convolves:
         return Pace(epsilon, gamma, n_steps, hold, settings.batch_size)
@@ -45,17 +50,6 @@ def pace(settings: LearnerSettings, steps: int, seen: RewardStatistics) -> Pace:
     # Noisy updates do no harm while there is much to learn, and later hide the small gaps between actions.
     batch = settings.batch_size if steps >= _STEPS_FOR_WHOLE_BATCH else (settings.batch_size + 1) // 2
     return Pace(epsilon, gamma, n_steps, hold, batch)
-
-
-def ending_bonus(seen: RewardStatistics) -> float:
-    """An agent that fears a penalty can idle to the time limit, and never find the ending that pays beside it.
-
-    The bonus makes it try endings again. It fades for good, since to last may be the whole task.
-    """
-    if not seen.is_dense or seen.is_steady or seen.mean > 0:
-        return 0.0
-    left = max(0.0, 1 - (seen.truncations / _TRUNCATIONS_WITH_BONUS) ** 2)
-    return _MOST_BONUS * max(0.0, seen.mean - seen.worst_ending) * seen.truncated_share * left
 
 
 def average_steps(settings: Settings, steps: int) -> float:
