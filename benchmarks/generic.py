@@ -14,7 +14,6 @@ import stable_baselines3
 import torch
 
 import dqnlab
-import projects
 from common import ZOO, across_cores, heading, show, spread
 from dqnlab.agent.building import policy_name
 from dqnlab.common.control import Control
@@ -77,6 +76,9 @@ TASKS = {
     "machine": Task("projects:Machine-v0", 50_000, None, episodes=300),
     "fishery": Task("projects:Fishery-v0", 50_000, None, episodes=300),
     "nim": Task("projects:Nim-v0", 50_000, None, episodes=3000),
+    "courier": Task("held_out:Courier-v0", 50_000, None, episodes=500),
+    "seller": Task("held_out:Seller-v0", 50_000, None, episodes=5000),
+    "unlock-pickup": Task("minigrid:MiniGrid-UnlockPickup-v0", 100_000, 0.9),
 }
 TASKS |= {
     f"{name}-units": _in_other_units(TASKS[name], factor)
@@ -103,11 +105,11 @@ def exact_return(task: Task, model: Any = None) -> float:
 
 
 def _has_table(task: Task) -> bool:
-    return task.target is None and not task.env.startswith("projects:")
+    return task.target is None and ":" not in task.env
 
 
 def optimum(task: Task) -> float:
-    return exact_return(task) if _has_table(task) else getattr(projects, task.env[9:-3]).best_return()
+    return exact_return(task) if _has_table(task) else gym.make(task.env).unwrapped.best_return()  # type: ignore[attr-defined]
 
 
 def _ours(task: Task, seed: int) -> tuple[float, int]:
