@@ -56,8 +56,8 @@ _MOUNTAINCAR_ZOO = _zoo(4e-3, 128, 10_000, 0.98, 600, (16, 8), (0.2, 0.07))
 _LANDER = Task("projects:Disguised-v0", 150_000, 200, {"task": "LunarLander-v3"}, zoo=ZOO, zoo_steps=100_000)
 TASKS = {
     "cartpole": Task("CartPole-v1", 25_000, 500, zoo=_CARTPOLE_ZOO, zoo_steps=50_000),
-    "acrobot": Task("Acrobot-v1", 50_000, -76.6, zoo=ZOO, zoo_steps=100_000),
-    "mountaincar": Task("MountainCar-v0", 60_000, -100.8, zoo=_MOUNTAINCAR_ZOO, zoo_steps=120_000),
+    "acrobot": Task("Acrobot-v1", 50_000, -76.6, episodes=1000, zoo=ZOO, zoo_steps=100_000),
+    "mountaincar": Task("MountainCar-v0", 60_000, -100.8, episodes=1000, zoo=_MOUNTAINCAR_ZOO, zoo_steps=120_000),
     "lander": _LANDER,
     "windy-lander": _LANDER._replace(steps=300_000, kwargs=_LANDER.kwargs | {"enable_wind": True}),
     "empty": Task("minigrid:MiniGrid-Empty-Random-6x6-v0", 100_000, 0.9),
@@ -76,7 +76,7 @@ TASKS = {
     "machine": Task("projects:Machine-v0", 50_000, None, episodes=300),
     "fishery": Task("projects:Fishery-v0", 50_000, None, episodes=300),
     "nim": Task("projects:Nim-v0", 50_000, None, episodes=3000),
-    "courier": Task("held_out:Courier-v0", 50_000, None, episodes=500),
+    "courier": Task("projects:Courier-v0", 50_000, None, episodes=500),
     "seller": Task("held_out:Seller-v0", 50_000, None, episodes=5000),
     "unlock-pickup": Task("minigrid:MiniGrid-UnlockPickup-v0", 100_000, 0.9),
 }

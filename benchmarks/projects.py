@@ -407,6 +407,50 @@ class Nim(gym.Env):
         return float(np.mean([value(heaps) for heaps in product(range(1, cls.MOST + 1), repeat=cls.HEAPS)]))
 
 
+class Courier(gym.Env):
+    """A robot fetches a parcel from one of three shelves, and takes it to the door. Each move costs a little."""
+
+    FLOOR = ("A...#..B", ".##.#.#.", "....#...", ".#......", ".#.##.#.", "...#C.#D")
+    MOVES, COST, FEE = ((0, 1), (1, 0), (0, -1), (-1, 0)), 0.02, 5.0
+
+    def __init__(self) -> None:
+        self.observation_space = spaces.Box(0, 10, (4,), np.int64)  # row, column, shelf, whether it is loaded
+        self.action_space = spaces.Discrete(5)
+
+    @classmethod
+    def _starts(cls) -> list[tuple[int, ...]]:
+        cells = [(row, column) for row, line in enumerate(cls.FLOOR) for column, at in enumerate(line) if at != "#"]
+        return [(*cell, shelf, 0) for cell in cells for shelf in range(3)]
+
+    @classmethod
+    def _after(cls, state: tuple[int, ...], action: int) -> tuple[tuple[int, ...], bool]:
+        row, column, shelf, loaded = state
+        if action == len(cls.MOVES):
+            at = cls.FLOOR[row][column]
+            return (row, column, shelf, int(loaded or at == "ABC"[shelf])), bool(loaded and at == "D")
+        down, across = row + cls.MOVES[action][0], column + cls.MOVES[action][1]
+        is_free = 0 <= down < len(cls.FLOOR) and 0 <= across < len(cls.FLOOR[0]) and cls.FLOOR[down][across] != "#"
+        return ((down, across, shelf, loaded) if is_free else state), False
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        super().reset(seed=seed)
+        self.state = tuple(self.np_random.choice(self._starts()).tolist())
+        return np.array(self.state), {}
+
+    def step(self, action: int) -> Any:
+        self.state, is_delivered = self._after(self.state, int(action))
+        return np.array(self.state), self.FEE * is_delivered - self.COST, is_delivered, False, {}
+
+    @classmethod
+    def best_return(cls) -> float:
+        values = {(*start[:3], loaded): 0.0 for start in cls._starts() for loaded in (0, 1)}
+        for _ in range(60):
+            for state in values:
+                outcomes = (cls._after(state, action) for action in range(5))
+                values[state] = max(cls.FEE if done else values[after] for after, done in outcomes) - cls.COST
+        return float(np.mean([values[start] for start in cls._starts()]))
+
+
 class OtherUnits(gym.Wrapper):
     """Each feature gets its own scale from 0.01 to 1,000, and a shift of up to 100 such units. No bound is declared."""
 
@@ -441,4 +485,5 @@ for project in (Stock, TicTacToe, Battery, Seats, Jobs, Fishery, Nim):
     gym.register(f"{project.__name__}-v0", project)  # type: ignore[arg-type]
 gym.register("Queues-v0", Queues, max_episode_steps=Queues.TICKS)  # type: ignore[arg-type]
 gym.register("Machine-v0", Machine, max_episode_steps=Machine.WEEKS)  # type: ignore[arg-type]
+gym.register("Courier-v0", Courier, max_episode_steps=100)  # type: ignore[arg-type]
 gym.register("Disguised-v0", disguised)  # type: ignore[arg-type]

@@ -135,7 +135,7 @@ def test_the_pace_goes_by_the_rewards_seen():
     assert pace(resolve({"env": "CartPole-v1", "normalize": False}), 1000, seen).least_epsilon == 1
     assert pace(settings, 200_000, seen)[1:] == (0.99, 3, settings.hold_random, 128)
     seen.rewarded, seen.events, seen.episodes = 1500, 40, 40
-    assert pace(settings, 1500, seen) == pytest.approx((1 / 9, 0.99, 3, 10, 64), abs=1e-3)
+    assert pace(settings, 1500, seen) == pytest.approx((1 / 9, 0.99, 3, 2, 64), abs=1e-3)
     seen.rewarded = seen.events = 10**6
     for seen.episodes, n_steps in ((50_000, 1), (5000, 2), (1000, 5)):
         assert pace(settings, 10**6, seen)[2:4] == (n_steps, 1)

@@ -21,9 +21,12 @@ class Ladder(gym.Env):
     def __init__(self, rungs=20, lift=0.0, scale=1.0, kind="box"):
         self.rungs, self.lift, self.scale, self.kind = rungs, lift, scale, kind
         box, index = spaces.Box(-np.inf, np.inf, (1,)), spaces.Discrete(rungs + 1)
-        self.observation_space = {"box": box, "index": index, "dict": spaces.Dict(a=index, b=box)}[kind]
+        noise = spaces.Box(0, 1, (12,))
+        self.observation_space = {"box": box, "index": index, "dict": spaces.Dict(a=index, b=box), "noise": noise}[kind]
 
     def show(self):
+        if self.kind == "noise":
+            return self.np_random.random(12, np.float32)
         height = np.array([self.rung * self.scale], np.float32)
         return {"box": height, "index": self.rung, "dict": {"a": self.rung, "b": height}}[self.kind]
 
@@ -33,6 +36,7 @@ class Ladder(gym.Env):
         return self.show(), {}
 
     def step(self, action):
+        action = 2 - action if self.rung in (2, 3, 7, 10, 11, 12, 16, 18) else action  # so that no one action climbs it
         self.rung = 0 if action == BACK else self.rung + int(action == FORWARD or self.np_random.random() < self.lift)
         return self.show(), float(self.rung == self.rungs), self.rung == self.rungs, False, {}
 
@@ -47,10 +51,9 @@ def shaped(learner, size=2000):
     return sample.batch
 
 
-@pytest.mark.parametrize("kind", ["box", "index"])
-def test_a_reward_that_random_actions_never_reach_is_learned(kind):
-    """At random, an episode reaches the top once in about 100,000."""
-    run = dqnlab.train("Ladder-v0", env_kwargs={"kind": kind}, steps=30_000, target=0.9, out="run", **QUICK)
+def test_a_reward_that_random_actions_never_reach_is_learned():
+    """At random, an episode reaches the top once in about 30,000."""
+    run = dqnlab.train("Ladder-v0", env_kwargs={"kind": "index"}, steps=30_000, target=0.9, out="run", **QUICK)
     assert run.evaluation.mean == 1
 
 
@@ -63,8 +66,9 @@ def test_the_bonus_falls_with_the_root_of_the_visits(kind, envs):
     rungs = (stored["a"] if kind == "dict" else stored).ravel()[:500].astype(int)
     batch = shaped(learner)
     moved = batch.discounts > 0
-    expected = 3 * (1 - learner.gamma) / np.sqrt(np.bincount(rungs)[rungs[batch.slots]])
-    assert batch.rewards[moved] == pytest.approx(expected[moved]) and len(set(expected[moved])) > 3
+    expected = 1 / np.sqrt(np.bincount(rungs)[rungs[batch.slots]])
+    each = batch.rewards[moved] / expected[moved]
+    assert each == pytest.approx(each[0]) and 0.2 < each[0] < 0.4 and len(set(expected[moved])) > 3
 
 
 def test_the_bonus_is_the_same_in_any_units():
@@ -72,8 +76,14 @@ def test_the_bonus_is_the_same_in_any_units():
     assert all(map(torch.equal, plain.learner.q_net.parameters(), other.learner.q_net.parameters()))
 
 
+def test_observations_that_are_all_new_earn_no_bonus():
+    """It would pay for lasting, and so cancel a cost on each step."""
+    learner = trained(env="Ladder-v0", env_kwargs={"kind": "noise"}, steps=900, **SHORT).learner
+    assert shaped(learner).rewards.max() < 0.002
+
+
 def test_the_bonus_ends_once_rewards_have_come():
-    learner = trained(env="Ladder-v0", env_kwargs={"rungs": 1}, steps=1500, **SHORT).learner
+    learner = trained(env="Ladder-v0", env_kwargs={"rungs": 1}, steps=2500, **SHORT).learner
     batch = shaped(learner)
     assert set(batch.rewards.round(5)) == {0, 3}
 

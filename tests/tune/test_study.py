@@ -27,10 +27,9 @@ from dqnlab.tasks.resolving import resolve
 from dqnlab_tune import best_run, finals, report, space
 from dqnlab_tune.database import Database
 from dqnlab_tune.folder import StudyFolder
-from dqnlab_tune.objective import Outcome, measure
+from dqnlab_tune.objective import Outcome
 from dqnlab_tune.plan import make_plan
 from dqnlab_tune.record import StudyRecord
-from dqnlab_tune.search.steering import reporter
 from dqnlab_tune.sharing import SharedStudy
 from dqnlab_tune.trials import Search
 from support import FIXTURES, contents, launch, wait_until
@@ -43,11 +42,28 @@ def finalist_values(name):
     return [stored[f"final area {name} {seed}"][0] for seed in range(2)]
 
 
-def test_a_pruner_ends_a_real_run_at_its_report():
-    run, study = resolve({"env": "CartPole-v1", "steps": 1500, "eval_every": 250}), optuna.create_study()
-    study.pruner = optuna.pruners.ThresholdPruner(upper=0, n_warmup_steps=3)
-    study.optimize(lambda trial: measure([run], "area", Control(), reporter(trial)).value, 1)
-    assert study.trials[0].state == TrialState.PRUNED and list(study.trials[0].intermediate_values) == [2, 4]
+def test_a_study_prunes_the_runs_that_start_learning_late(tune):
+    Path("space.toml").write_text("learning_starts = { low = 100, high = 3000, log = true }")
+    run = "Match-v0", "--steps", 3600, "--eval-every", 100, "--learning-starts", 100, "--net-arch", 16
+    tune(
+        *run,
+        "--space",
+        "space.toml",
+        "--trials",
+        13,
+        "--workers",
+        1,
+        "--finalists",
+        1,
+        "--final-seeds",
+        2,
+        "--out",
+        "study",
+    )
+    starts = {TrialState.COMPLETE: [], TrialState.PRUNED: []}
+    for trial in trials_in():
+        starts[trial.state].append(trial.params["learning_starts"])
+    assert max(starts[TrialState.PRUNED]) > 1000 and len(starts[TrialState.COMPLETE]) >= 4
 
 
 def test_a_study_its_files_and_going_on_with_it(tune):

@@ -50,6 +50,6 @@ GENERIC: Preset = {
     "illegal_penalty": 0.1,
     "train_freq": 2,
     "exploration_steps": 5000,
-    "hold_random": 50,
+    "hold_random": 10,
     "average_steps": 2000,
 }

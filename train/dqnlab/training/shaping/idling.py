@@ -18,8 +18,9 @@ class IdleSteps:
 
     def __init__(self, buffer: ReplayBuffer) -> None:
         self._buffer, self._is_idle = buffer, np.zeros(buffer.rewards.shape, bool)
-        self.sticks = np.zeros(int(buffer.action_space.n), bool)  # type: ignore[attr-defined]
-        self._repeats = np.zeros((2, len(self.sticks)), np.int64)  # [whether idle again, action]
+        actions: int = buffer.action_space.n  # type: ignore[attr-defined]
+        self.sticks = np.zeros(actions, bool)
+        self._repeats = np.zeros((2, actions), np.int64)  # [whether idle again, action]
 
     def add(self, positions: np.ndarray) -> None:
         buffer: Any = self._buffer

@@ -11,7 +11,7 @@ from dqnlab.backends.encoding import is_categorical
 
 _BUCKET_BITS = 18
 _BINS = 16  # over a feature's range
-_ROWS_AT_ONCE = 2000
+_ROWS_AT_ONCE, _RECENT_STEPS = 2000, 2000
 _FARTHEST_BIN, _NO_WIDTH = 1e9, 1e-100  # so that a feature which has not varied is only below, at or above its value
 
 
@@ -27,15 +27,21 @@ class VisitCounts:
         self._low, self._width = np.zeros(len(self._factors)), np.ones(len(self._factors))
         self._counts, self._binned_at = np.full(2**_BUCKET_BITS + 1, np.inf, np.float32), 0
         self._buckets = np.zeros(buffer.rewards.shape, np.int32)  # 0 until counted, whose count is infinite
+        self.familiarity = 0.0  # of the recent observations: 1 − their mean rarity
 
     def add(self, positions: np.ndarray, steps: int) -> None:
         """The ranges grow as a run explores, so each time that its steps have doubled, all is counted anew."""
         if steps < 2 * self._binned_at:
             self._count(positions)
-            return
-        stored = np.arange(self._buffer.size())
-        blocks = np.array_split(stored, len(stored) * self._buffer.n_envs // _ROWS_AT_ONCE + 1)
-        blocks = [block for block in blocks if len(block)]
+        else:
+            self._count_anew(steps)
+        latest = 1 - float((self._counts[self._buckets[positions]] ** -0.5).mean())
+        share = min(1.0, len(positions) * self._buffer.n_envs / min(steps, _RECENT_STEPS))
+        self.familiarity += share * (latest - self.familiarity)
+
+    def _count_anew(self, steps: int) -> None:
+        stored, each = np.arange(self._buffer.size()), max(1, _ROWS_AT_ONCE // self._buffer.n_envs)
+        blocks = np.split(stored, stored[each::each])
         ranges = np.array([(rows.min(axis=0), rows.max(axis=0)) for rows in map(self._rows, blocks)])
         self._low, high = ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0)
         self._width = np.where(self._is_binned, np.maximum((high - self._low) / _BINS, _NO_WIDTH), 1)
@@ -49,11 +55,8 @@ class VisitCounts:
         return np.hstack([part.reshape(len(positions) * self._buffer.n_envs, -1) for part in parts], dtype=np.float64)
 
     def _count(self, positions: np.ndarray) -> None:
-        bins = (
-            np.ceil((self._rows(positions) - self._low) / self._width)
-            .clip(-_FARTHEST_BIN, _FARTHEST_BIN)
-            .astype(np.int64)
-        )
+        places = (self._rows(positions) - self._low) / self._width
+        bins = np.ceil(places.clip(-_FARTHEST_BIN, _FARTHEST_BIN)).astype(np.int64)
         buckets = (bins.view(np.uint64) @ self._factors >> (64 - _BUCKET_BITS)).astype(np.int32) + 1
         self._buckets[positions] = buckets.reshape(len(positions), -1)
         np.add.at(self._counts, buckets, 1)
@@ -66,9 +69,10 @@ class VisitCounts:
         return self._counts.take(self._buckets.take(slots)) ** -0.5
 
     def state_dict(self) -> dict[str, Any]:
-        bins = {"low": self._low, "width": self._width, "binned_at": self._binned_at}
+        bins = {"low": self._low, "width": self._width, "binned_at": self._binned_at, "familiarity": self.familiarity}
         return bins | {"counts": self._counts, "buckets": self._buckets[: self._buffer.size()]}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._low, self._width, self._binned_at = state["low"], state["width"], state["binned_at"]
+        self.familiarity = state["familiarity"]
         self._counts[:], self._buckets[: len(state["buckets"])] = state["counts"], state["buckets"]

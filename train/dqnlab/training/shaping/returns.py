@@ -12,8 +12,8 @@ from dqnlab.training.shaping.idling import IdleSteps
 from dqnlab.training.shaping.novelty import VisitCounts
 
 _MOST_BONUS, _TRUNCATIONS_WITH_BONUS = 1.5, 50  # times the worst penalty; episodes
-_NOVELTY_VALUE = 3.0  # of reaching new observations for ever; as much as the largest return
-_SIGNALS_TO_HALVE_NOVELTY, _SIGNALS_WITH_NOVELTY = 20, 300
+_NOVELTY_VALUE = 6.0  # of reaching new observations for ever; twice the largest return
+_SIGNALS_TO_HALVE_NOVELTY, _SIGNALS_WITH_NOVELTY = 50, 600
 
 
 def ending_bonus(seen: RewardStatistics) -> float:
@@ -49,7 +49,10 @@ class Shaping:
     def follow(self, seen: RewardStatistics, reward_gain: float, gamma: float) -> None:
         """Set the bonuses for the next chunk of steps."""
         self._ending_bonus = reward_gain * ending_bonus(seen)
-        self._novelty_bonus = _NOVELTY_VALUE * (1 - gamma) / (1 + (seen.signals / _SIGNALS_TO_HALVE_NOVELTY) ** 2)
+        if self._visits:
+            # Where every observation is new, a bonus would only pay for lasting.
+            left = self._visits.familiarity / (1 + (seen.signals / _SIGNALS_TO_HALVE_NOVELTY) ** 2)
+            self._novelty_bonus = _NOVELTY_VALUE * (1 - gamma) * left
         self._any_sticks = bool(self._idle and self._idle.sticks.any())
 
     def apply(self, batch: Batch) -> None:
