@@ -11,7 +11,7 @@ from dqnlab.backends.encoding import is_categorical
 
 _BUCKET_BITS = 18
 _BINS = 16  # over a feature's range
-_ROWS_AT_ONCE, _RECENT_STEPS = 2000, 2000
+_NUMBERS_AT_ONCE, _RECENT_STEPS = 1_000_000, 2000
 _FARTHEST_BIN, _NO_WIDTH = 1e9, 1e-100  # so that a feature which has not varied is only below, at or above its value
 
 
@@ -40,10 +40,11 @@ class VisitCounts:
         self.familiarity += share * (latest - self.familiarity)
 
     def _count_anew(self, steps: int) -> None:
-        stored, each = np.arange(self._buffer.size()), max(1, _ROWS_AT_ONCE // self._buffer.n_envs)
-        blocks = np.split(stored, stored[each::each])
-        ranges = np.array([(rows.min(axis=0), rows.max(axis=0)) for rows in map(self._rows, blocks)])
-        self._low, high = ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0)
+        each = max(1, _NUMBERS_AT_ONCE // (self._buffer.n_envs * len(self._factors)))
+        blocks = np.split(np.arange(self._buffer.size()), range(each, self._buffer.size(), each))
+        self._low, high = np.full((2, len(self._factors)), [[np.inf], [-np.inf]])
+        for rows in map(self._rows, blocks):
+            self._low, high = np.minimum(self._low, rows.min(axis=0)), np.maximum(high, rows.max(axis=0))
         self._width = np.where(self._is_binned, np.maximum((high - self._low) / _BINS, _NO_WIDTH), 1)
         self._counts[1:], self._binned_at = 0, steps
         for block in blocks:
