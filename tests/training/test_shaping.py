@@ -78,8 +78,8 @@ def test_the_bonus_is_the_same_in_any_units():
 
 def test_observations_that_are_all_new_earn_no_bonus():
     """It would pay for lasting, and so cancel a cost on each step."""
-    learner = trained(env="Ladder-v0", env_kwargs={"kind": "noise"}, steps=900, **SHORT).learner
-    assert shaped(learner).rewards.max() < 0.002
+    learner = trained(env="Ladder-v0", env_kwargs={"kind": "noise", "rungs": 200}, steps=900, **SHORT).learner
+    assert shaped(learner).rewards.max() < 0.002  # the top is farther than an episode is long
 
 
 def test_the_bonus_ends_once_rewards_have_come():

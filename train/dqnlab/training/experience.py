@@ -4,10 +4,22 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from stable_baselines3.common.buffers import ReplayBuffer
 
 _RECENT_STEPS, _RECENT_EPISODES, _LAST_FEW_EPISODES = 2000, 30, 5
 _DENSE_SHARE = 0.1  # of the steps, that have a reward
 _VALUE_IN_BASELINE = 0.1  # the mean alone lags behind the greedy policy's rewards
+
+
+def reached(buffer: ReplayBuffer, key: str | None, positions: np.ndarray) -> np.ndarray:
+    """A row for each transition there: its next observation, or that part of a Dict's."""
+    stored: Any = buffer.next_observations
+    return (stored if key is None else stored[key])[positions].reshape(len(positions) * buffer.n_envs, -1)
+
+
+def recent_share(latest: int, steps: int) -> float:
+    """The weight of the latest steps in a mean over the recent ones."""
+    return min(1.0, latest / min(steps, _RECENT_STEPS))
 
 
 class _Statistics:
@@ -80,8 +92,7 @@ class RewardStatistics(_Statistics):
         """Each is [step, environment]."""
         self.has_varied |= bool((rewards != (self.last_rewards if self.steps else rewards[0])).any())
         self.steps += rewards.size
-        share = min(1.0, rewards.size / min(self.steps, _RECENT_STEPS))
-        self.mean += share * (float(rewards.mean(dtype=np.float64)) - self.mean)
+        self.mean += recent_share(rewards.size, self.steps) * (float(rewards.mean(dtype=np.float64)) - self.mean)
         for env, steps in enumerate(zip(rewards.T.tolist(), dones.T.tolist(), timeouts.T.tolist(), strict=True)):
             last, length = self.last_rewards[env], self.open_steps[env]
             for reward, done, timeout in zip(*steps, strict=True):

@@ -12,7 +12,7 @@ from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.dqn.policies import DQNPolicy
 
 from dqnlab.backends.normalized import Units
-from dqnlab.training.experience import InputStatistics
+from dqnlab.training.experience import InputStatistics, reached
 
 _LARGEST_RETURN = 3.0
 _FARTHEST = 6.0  # no input seen so far lies further from 0, so a rare flag or an outlier stays moderate
@@ -43,8 +43,7 @@ class Normalizer:
             return
         rows = np.zeros((len(positions) * buffer.n_envs, len(units.gain)))
         for key, columns in units.columns.items():
-            stored: Any = buffer.next_observations
-            rows[:, columns] = (stored if key is None else stored[key])[positions].reshape(len(rows), -1)
+            rows[:, columns] = reached(buffer, key, positions)
         seen.add(rows)
         centre, gain = seen.mean.astype(np.float32), np.where(seen.low < seen.high, _gains(seen), units.gain)
         if has_learned or self.is_pretrained:

@@ -19,8 +19,8 @@ class IdleSteps:
     def __init__(self, buffer: ReplayBuffer) -> None:
         self._buffer, self._is_idle = buffer, np.zeros(buffer.rewards.shape, bool)
         actions: int = buffer.action_space.n  # type: ignore[attr-defined]
-        self.sticks = np.zeros(actions, bool)
         self._repeats = np.zeros((2, actions), np.int64)  # [whether idle again, action]
+        self._find_sticking()
 
     def add(self, positions: np.ndarray) -> None:
         buffer: Any = self._buffer
@@ -35,17 +35,22 @@ class IdleSteps:
         if was_idle.any():
             repeated = was_idle & (buffer.dones[earlier] == 0) & (actions[positions] == actions[earlier])
             np.add.at(self._repeats, (is_idle[repeated].astype(int), actions[positions][repeated]), 1)
-            self.sticks = (self._repeats[0] == 0) & (self._repeats[1] >= _LEAST_REPEATS)
+            self._find_sticking()
+
+    def _find_sticking(self) -> None:
+        self._sticks = (self._repeats[0] == 0) & (self._repeats[1] >= _LEAST_REPEATS)
+        self.any_sticks = bool(self._sticks.any())
 
     def forget(self, positions: np.ndarray) -> None:
         self._is_idle[positions] = False
 
     def are_stuck(self, slots: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        return self._is_idle.take(slots) & self.sticks.take(actions)
+        return self._is_idle.take(slots) & self._sticks.take(actions)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"is_idle": self._is_idle[: self._buffer.size()], "repeats": self._repeats, "sticks": self.sticks}
+        return {"is_idle": self._is_idle[: self._buffer.size()], "repeats": self._repeats}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._is_idle[: len(state["is_idle"])] = state["is_idle"]
-        self._repeats, self.sticks = state["repeats"], state["sticks"]
+        self._repeats = state["repeats"]
+        self._find_sticking()

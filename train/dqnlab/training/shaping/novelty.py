@@ -8,10 +8,11 @@ from gymnasium import spaces
 from stable_baselines3.common.buffers import ReplayBuffer
 
 from dqnlab.backends.encoding import is_categorical
+from dqnlab.training.experience import reached, recent_share
 
 _BUCKET_BITS = 18
 _BINS = 16  # over a feature's range
-_NUMBERS_AT_ONCE, _RECENT_STEPS = 1_000_000, 2000
+_NUMBERS_AT_ONCE = 1_000_000
 _FARTHEST_BIN, _NO_WIDTH = 1e9, 1e-100  # so that a feature which has not varied is only below, at or above its value
 
 
@@ -35,9 +36,8 @@ class VisitCounts:
             self._count(positions)
         else:
             self._count_anew(steps)
-        latest = 1 - float((self._counts[self._buckets[positions]] ** -0.5).mean())
-        share = min(1.0, len(positions) * self._buffer.n_envs / min(steps, _RECENT_STEPS))
-        self.familiarity += share * (latest - self.familiarity)
+        latest = self._rarity_of(self._buckets[positions])
+        self.familiarity += recent_share(latest.size, steps) * (1 - float(latest.mean()) - self.familiarity)
 
     def _count_anew(self, steps: int) -> None:
         each = max(1, _NUMBERS_AT_ONCE // (self._buffer.n_envs * len(self._factors)))
@@ -51,9 +51,7 @@ class VisitCounts:
             self._count(block)
 
     def _rows(self, positions: np.ndarray) -> np.ndarray:
-        stored: Any = self._buffer.next_observations
-        parts = ((stored if key is None else stored[key])[positions] for key in self._keys)
-        return np.hstack([part.reshape(len(positions) * self._buffer.n_envs, -1) for part in parts], dtype=np.float64)
+        return np.hstack([reached(self._buffer, key, positions) for key in self._keys], dtype=np.float64)
 
     def _count(self, positions: np.ndarray) -> None:
         places = (self._rows(positions) - self._low) / self._width
@@ -67,7 +65,10 @@ class VisitCounts:
 
     def rarity(self, slots: np.ndarray) -> np.ndarray:
         """1 for a transition to an observation that was reached once, and less for a common one."""
-        return self._counts.take(self._buckets.take(slots)) ** -0.5
+        return self._rarity_of(self._buckets.take(slots))
+
+    def _rarity_of(self, buckets: np.ndarray) -> np.ndarray:
+        return self._counts.take(buckets) ** -0.5
 
     def state_dict(self) -> dict[str, Any]:
         bins = {"low": self._low, "width": self._width, "binned_at": self._binned_at, "familiarity": self.familiarity}

@@ -31,7 +31,7 @@ class Shaping:
     def __init__(self, buffer: ReplayBuffer, searches: bool) -> None:
         self._idle = IdleSteps(buffer) if searches else None
         self._visits = VisitCounts(buffer) if searches else None
-        self._size, self._ending_bonus, self._novelty_bonus, self._any_sticks = buffer.buffer_size, 0.0, 0.0, False
+        self._size, self._ending_bonus, self._novelty_bonus = buffer.buffer_size, 0.0, 0.0
 
     def review(self, positions: np.ndarray, seen: RewardStatistics) -> None:
         """Take account of the latest transitions."""
@@ -53,7 +53,6 @@ class Shaping:
             # Where every observation is new, a bonus would only pay for lasting.
             left = self._visits.familiarity / (1 + (seen.signals / _SIGNALS_TO_HALVE_NOVELTY) ** 2)
             self._novelty_bonus = _NOVELTY_VALUE * (1 - gamma) * left
-        self._any_sticks = bool(self._idle and self._idle.sticks.any())
 
     def apply(self, batch: Batch) -> None:
         rewards, discounts = batch.rewards, batch.discounts
@@ -61,7 +60,7 @@ class Shaping:
             np.add(rewards, self._ending_bonus, rewards, where=discounts == 0)
         if self._visits:
             rewards += self._novelty_bonus * self._visits.rarity(batch.slots)
-        if self._idle and self._any_sticks:
+        if self._idle and self._idle.any_sticks:
             # A greedy policy would repeat such a step for ever, and earn 0. By the usual target it would fall short of
             # the best action by a single discount, which is less than the network's error.
             stuck = self._idle.are_stuck(batch.slots, batch.actions)
