@@ -32,13 +32,20 @@ def assert_close(ours, theirs, tolerance=2e-5):
 
 @pytest.mark.parametrize(("backend", "device"), ON_EACH_DEVICE)
 @pytest.mark.parametrize(
-    ("widths", "activation", "batch", "clip"),
-    [([64, 64], torch.nn.ReLU, 64, 10), ([13, 50, 7], torch.nn.Tanh, 37, 0.05), ([], torch.nn.ReLU, 1, 10)],
+    ("widths", "activation", "batch", "clip", "decay"),
+    [
+        ([64, 64], torch.nn.ReLU, 64, 10, 0),
+        ([13, 50, 7], torch.nn.Tanh, 37, 0.05, 0),
+        ([], torch.nn.ReLU, 1, 10, 0),
+        ([20], torch.nn.ReLU, 32, 10, 0.5),
+    ],
 )
-def test_default_updates_match_stock_sb3(backend, device, widths, activation, batch, clip):
+def test_updates_match_stock_sb3(backend, device, widths, activation, batch, clip, decay):
     network = {"net_arch": widths, "activation_fn": activation}
     options = {"policy_kwargs": network, "max_grad_norm": clip, "learning_rate": 1e-3}
-    ours = filled(backend=backend, device=device, **options)
+    ours = filled(backend=backend, device=device, weight_decay=decay, **options)
+    if decay:
+        options["policy_kwargs"] |= {"optimizer_class": torch.optim.AdamW, "optimizer_kwargs": {"weight_decay": decay}}
     stock = stable_baselines3.DQN("MlpPolicy", gym.make("CartPole-v1"), device="cpu", **options)
     stock.set_logger(Logger(None, []))
     stock.policy.load_state_dict(ours.policy.state_dict())
@@ -74,6 +81,16 @@ def test_back_ends_agree_on_our_options(options):
     for model in models:
         model.train(20, 128)
     assert_close(*models)
+
+
+def test_weights_decay_under_any_optimizer():
+    network = {"optimizer_class": torch.optim.SGD}
+    plain, decayed = (filled(policy_kwargs=network, learning_rate=0.1, weight_decay=decay) for decay in (0, 0.5))
+    before = [parameter.detach().clone() for parameter in plain.q_net.parameters()]
+    plain.train(1, 32)
+    decayed.train(1, 32)
+    for old, kept, shrunk in zip(before, plain.q_net.parameters(), decayed.q_net.parameters(), strict=True):
+        torch.testing.assert_close(kept - shrunk, 0.05 * old)
 
 
 @pytest.mark.parametrize("seed", range(24))

@@ -112,14 +112,15 @@ def test_a_resumed_run_learns_the_same_units(more):
 
 
 def test_torch_learns_what_the_compiled_back_end_does():
-    weights = []
-    for backend in ("compiled", "torch"):
-        trainer = Trainer(resolve({"env": "CartPole-v1", "steps": 220} | SHORT))
+    def learned(backend, seed):
+        trainer = Trainer(resolve({"env": "CartPole-v1", "steps": 220, "seed": seed} | SHORT))
         trainer.learner.backend, trainer.learner._backend = backend, None
         trainer.run()
         assert trainer.learner.engine.name == backend
-        weights.append(trainer.learner.weights())
-    assert weights[0] == pytest.approx(weights[1], rel=1e-2, abs=1e-2)
+        return trainer.learner.weights()
+
+    # A rounding may tip a ReLU or a near tie between actions, and Adam then magnifies the difference.
+    assert np.median([abs(learned("compiled", seed) - learned("torch", seed)).max() for seed in range(3)]) < 1e-4
 
 
 def test_input_statistics_are_those_of_all_the_rows():
@@ -131,11 +132,11 @@ def test_input_statistics_are_those_of_all_the_rows():
 
 def test_the_pace_goes_by_the_rewards_seen():
     settings, seen = resolve({"env": "CartPole-v1", "gamma": 0.99, "n_steps": 5}), RewardStatistics(1)
-    assert pace(settings, 1000, seen) == pytest.approx((0.2, 1 - 1 / 15, 3, 1, 64), abs=1e-3)
+    assert pace(settings, 1000, seen) == pytest.approx((0.2, 1 - 1 / 15, 3, 1, 64, 0), abs=1e-3)
     assert pace(resolve({"env": "CartPole-v1", "normalize": False}), 1000, seen).least_epsilon == 1
-    assert pace(settings, 200_000, seen)[1:] == (0.99, 3, settings.hold_random, 128)
+    assert pace(settings, 200_000, seen)[1:] == (0.99, 3, settings.hold_random, 128, 0)
     seen.rewarded, seen.events, seen.episodes = 1500, 40, 40
-    assert pace(settings, 1500, seen) == pytest.approx((1 / 9, 0.99, 3, 2, 64), abs=1e-3)
+    assert pace(settings, 1500, seen) == pytest.approx((1 / 9, 0.99, 3, 2, 64, 0), abs=1e-3)
     seen.rewarded = seen.events = 10**6
     for seen.episodes, n_steps in ((50_000, 1), (5000, 2), (1000, 5)):
         assert pace(settings, 10**6, seen)[2:4] == (n_steps, 1)
@@ -179,6 +180,14 @@ def seen_in(rewards, ends):
     seen, dones = RewardStatistics(1), np.isin(np.arange(len(rewards)), ends)[:, None].astype(np.float32)
     seen.add(np.array(rewards, np.float32)[:, None], dones, 0 * dones)
     return seen
+
+
+@pytest.mark.parametrize(
+    ("rewards", "length", "decay"), [([1, 2], 100, 0.1), ([1, 2], 10, 0), ([-1], 500, 0), ([0] * 7 + [1], 500, 0)]
+)
+def test_weights_decay_only_where_long_episodes_pay_varying_rewards_at_most_steps(rewards, length, decay):
+    seen = seen_in(np.resize(rewards, 2000), np.arange(length - 1, 2000, length))
+    assert pace(resolve({"env": "CartPole-v1"}), 2000, seen).weight_decay == decay
 
 
 def test_only_episodes_of_one_length_get_a_baseline():

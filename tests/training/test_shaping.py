@@ -47,7 +47,7 @@ gym.register("Ladder-v0", Ladder, max_episode_steps=100)
 def shaped(learner, size=2000):
     """A batch of single steps, as the network is to learn it."""
     sample = learner.replay.sample(size, 1, 0.9, 0)
-    learner.engine.update(sample, (False, False, 0.0, 0.0, 10.0))
+    learner.engine.update(sample, (False, False, 0.0, 0.0, 10.0, 0.0))
     return sample.batch
 
 

@@ -61,10 +61,11 @@ class BaseDQN(StockDQN):
         tabular: bool = False,
         mask_actions: bool = False,
         illegal_penalty: float = 0.0,
+        weight_decay: float = 0.0,
         backend: str = "auto",
         **kwargs: Any,
     ) -> None:
-        self.double_q, self.loss, self.advantage = double_q, loss, advantage
+        self.double_q, self.loss, self.advantage, self.weight_decay = double_q, loss, advantage, weight_decay
         self.priority_exponent, self.mirror = priority_exponent, mirror
         self.hold_random, self.random_weights, self.backend = hold_random, random_weights, backend
         self.layer_norm, self.dueling, self.quantiles, self.filters = layer_norm, dueling, quantiles, filters

@@ -199,7 +199,8 @@ class DQN(BaseDQN):
                 group["lr"] = rate
         else:
             self._update_learning_rate(self.policy.optimizer)
-        rule = self.double_q, self.loss == "huber", self.advantage, self.illegal_penalty, self.max_grad_norm
+        huber = self.loss == "huber"
+        rule = self.double_q, huber, self.advantage, self.illegal_penalty, self.max_grad_norm, self.weight_decay
         total: Any = 0.0
         for _ in range(gradient_steps):
             sample = replay.sample(batch_size, self.n_steps, self.gamma, 1 - remaining)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 SAVED_OPTIONS = (
     *("double_q", "loss", "advantage", "priority_exponent", "mirror", "hold_random", "random_weights"),
-    *("layer_norm", "dueling", "quantiles", "tabular", "mask_actions", "illegal_penalty", "filters"),
+    *("layer_norm", "dueling", "quantiles", "tabular", "mask_actions", "illegal_penalty", "filters", "weight_decay"),
 )
 
 
@@ -45,8 +45,9 @@ def check(model: "BaseDQN") -> None:
             raise ValueError(f"{name} must be one of {', '.join(choices)}, not {getattr(model, name)!r}")
     if not (0 <= model.advantage < 1 and 0 <= model.priority_exponent <= 1 and model.hold_random >= 1):
         raise ValueError("advantage must be in [0, 1), priority_exponent in [0, 1], and hold_random 1 or more")
-    if not 0 <= model.illegal_penalty <= 1:
-        raise ValueError(f"illegal_penalty must be in [0, 1], not {model.illegal_penalty!r}")
+    for name in ("illegal_penalty", "weight_decay"):
+        if not 0 <= (share := getattr(model, name)) <= 1:
+            raise ValueError(f"{name} must be in [0, 1], not {share!r}")
     for name in ("quantiles", "filters"):
         if type(count := getattr(model, name)) is not int or count < 0:
             raise ValueError(f"{name} must be a whole number, or 0 for none, not {count!r}")

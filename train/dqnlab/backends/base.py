@@ -9,8 +9,8 @@ from stable_baselines3.dqn.policies import DQNPolicy
 
 from dqnlab.backends.kernels.batch import Batch
 
-# double_q, whether the loss is Huber's, advantage, illegal_penalty and max_grad_norm
-LossRule = tuple[bool, bool, float, float, float]
+# double_q, whether the loss is Huber's, advantage, illegal_penalty, max_grad_norm and weight_decay
+LossRule = tuple[bool, bool, float, float, float, float]
 
 
 class Sample(NamedTuple):

@@ -164,7 +164,7 @@ class CompiledBackend:
         threads = max(1, most) if self.products * len(batch.observations) >= _WORTH_THREADS else 1
         self._work, *others = update.workspace(self.net, batch, threads)
         self._alone = self._work._replace(shards=1), *others
-        example = self.net, *self._alone, batch, (True, True, *[0.0] * 7)
+        example = self.net, *self._alone, batch, (True, True, *[0.0] * 8)
         self._update = entry(update.update, *example, 0, 0)
         if threads > 1:
             address, self._tuner = indirect.address_of(update.update, *example, 0, 0), ThreadTuner()

@@ -98,12 +98,12 @@ class TorchBackend:
     def _step(self, inputs: Inputs, rule: LossRule) -> tuple[torch.Tensor, torch.Tensor]:
         """Change the weights. Returns what `_loss` did."""
         loss, errors = self._loss(inputs, rule)
-        self._descend(loss, max_grad_norm=rule[4])
+        self._descend(loss, *rule[4:])
         return loss.detach(), errors
 
     def _loss(self, inputs: Inputs, rule: LossRule) -> tuple[torch.Tensor, torch.Tensor]:
         """The loss, and each sample's TD error."""
-        double_q, huber, advantage, illegal_penalty, _ = rule
+        double_q, huber, advantage, illegal_penalty = rule[:4]
         before, after, actions, illegal = inputs["before"], inputs["after"], inputs["actions"], inputs.get("illegal")
         online, target = self.policy.q_net, self.policy.q_net_target
         with torch.no_grad():
@@ -133,12 +133,16 @@ class TorchBackend:
         ceiling = best - ILLEGAL_MARGIN * best.abs().clamp(min=1)
         return (self._values(distributions) - ceiling).relu() * illegal
 
-    def _descend(self, loss: torch.Tensor, max_grad_norm: float) -> None:
+    def _descend(self, loss: torch.Tensor, max_grad_norm: float, weight_decay: float) -> None:
         optimizer = self.policy.optimizer
         if not self._fused:
             optimizer.zero_grad()
             loss.backward()
             torch.nn.utils.clip_grad_norm_(self.policy.parameters(), max_grad_norm)
+            for group in optimizer.param_groups if weight_decay else ():
+                for parameter in group["params"]:
+                    if parameter.grad is not None:
+                        parameter.detach().mul_(1 - group["lr"] * weight_decay)
             optimizer.step()
             return
         group = optimizer.param_groups[0]
@@ -165,7 +169,8 @@ class TorchBackend:
             beta1=group["betas"][0],
             beta2=group["betas"][1],
             lr=group["lr"],
-            weight_decay=0,
+            weight_decay=weight_decay,
+            decoupled_weight_decay=True,
             eps=group["eps"],
             maximize=False,
         )

@@ -58,7 +58,7 @@ class TorchTable(TorchBackend):
 
     @torch.no_grad()
     def _step(self, inputs: Inputs, rule: LossRule) -> tuple[torch.Tensor, torch.Tensor]:
-        loss, errors = self._loss(inputs, (*rule[:3], 0.0, 0.0))
+        loss, errors = self._loss(inputs, (*rule[:3], 0.0, 0.0, 0.0))
         rate, weight = self.policy.optimizer.param_groups[0]["lr"], self._online[0]
         states, steps = inputs["before"].long().view(-1), rate * inputs.get("weights", 1) * errors
         self._move(inputs["actions"] * weight.shape[1] + states, steps, torch.ones_like(errors))

@@ -74,6 +74,9 @@ class UpdateSettings:
     learning_rate_decay: float = setting(0.2, "The rate falls linearly to this share of itself.", POSITIVE, 1)
     schedule_steps: int = setting(100_000, "Steps until the rate and the correction for priorities are final.", 1)
     max_grad_norm: float = _option(10.0, "Gradients are clipped to this norm.", POSITIVE, sb3="max_grad_norm")
+    weight_decay: float = _option(
+        0.0, "As in AdamW, each update shrinks a network by this times the rate; 0 for off.", 0, 1, added=4
+    )
     gamma: float = _option(0.99, "The discount on later rewards.", 0, 1, sb3="gamma")
     n_steps: int = _option(3, "Rewards that are summed before the target network's estimate.", 1, 1000, sb3="n_steps")
     double_q: bool = _option(True, "Double DQN: the online network picks the next action, and the target values it.")
@@ -82,7 +85,7 @@ class UpdateSettings:
         0.0, "Pushes the values of illegal actions down, so that the zip needs no mask; 0 for off.", 0, 1, added=3
     )
     normalize: bool = setting(False, "Learn the units of observations and rewards. The zip takes raw ones.", added=3)
-    paced: bool = setting(False, "Let the horizon, exploring, batch and averaging follow the run so far.", added=3)
+    paced: bool = setting(False, "Let the horizon, exploring, updates and averaging follow the run so far.", added=3)
     batch_size: int = _option(128, "Transitions in each update.", 1, 2**20, sb3="batch_size")
     growing_batch: bool = setting(False, "Keep a batch no larger than the number of steps so far.")
     train_freq: int = _option(1, "Steps between rounds of updates.", 1, 10**6, sb3="train_freq")

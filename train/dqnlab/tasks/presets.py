@@ -44,6 +44,7 @@ GENERIC: Preset = {
     "net_arch": (128, 128, 128),
     "scale_inputs": False,
     "loss": "mse",
+    "weight_decay": 0.1,
     "gamma": 0.997,
     "n_steps": 5,
     "advantage": 0.3,

@@ -128,7 +128,7 @@ class Learner(DQN):
             self._review(steps)
         if settings.paced:
             paced = pace(settings, steps, self._rewards)
-            self._least_epsilon, self.gamma, self.n_steps, self.hold_random, self.batch_size = paced
+            self._least_epsilon, self.gamma, self.n_steps, self.hold_random, self.batch_size, self.weight_decay = paced
             if self._shaping and self.normalizer:
                 self._shaping.follow(self._rewards, self.normalizer.units.reward_gain, self.gamma)
         if settings.growing_batch:

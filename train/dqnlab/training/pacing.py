@@ -17,6 +17,7 @@ _REWARDS_PER_STEP_OF_RETURN = 75  # in one episode
 _EVENTS_TO_HALVE_HOLD = 10
 _USUAL_EPISODE, _MOST_EPSILON_FACTOR = 200, 3
 _STEPS_FOR_WHOLE_BATCH = 15_000
+_SIGNALS_FOR_DECAY, _SIGNAL_SHARE_FOR_DECAY = 50, 0.5  # in one episode, and of the steps; both are needed
 _AVERAGED_SHARE = 1 / 25  # of the steps so far
 
 
@@ -26,6 +27,7 @@ class Pace(NamedTuple):
     n_steps: int
     hold_random: int
     batch_size: int
+    weight_decay: float
 
 
 def searches(settings: LearnerSettings) -> bool:
@@ -41,15 +43,18 @@ def pace(settings: LearnerSettings, steps: int, seen: RewardStatistics) -> Pace:
     # Until some rewards have come, the greedy action is no better than any other, unless it leads to new observations.
     epsilon = settings.exploration_initial_eps / (1 + seen.signals / _SIGNALS_TO_HALVE_EPSILON)
     epsilon = min(epsilon, _SEARCH_EPSILON) if searches(settings) else epsilon
+    # A sum of many varying rewards holds much chance, which decay keeps out of the network. Elsewhere it blurs rules.
+    is_noisy = seen.signals > max(_SIGNALS_FOR_DECAY * seen.episodes, _SIGNAL_SHARE_FOR_DECAY * steps)
+    decay = settings.weight_decay * is_noisy
     # A steady task needs precision more than search, and the presets for pictures explore for long anyway.
     if seen.is_steady or settings.convolves:
-        return Pace(epsilon, gamma, n_steps, hold, settings.batch_size)
+        return Pace(epsilon, gamma, n_steps, hold, settings.batch_size, decay)
     # A short episode would seldom hold a random action at all.
     factor = min(_MOST_EPSILON_FACTOR, _USUAL_EPISODE / seen.mean_length) if seen.mean_length else 1
     epsilon = max(epsilon, min(settings.exploration_initial_eps, factor * settings.exploration_final_eps))
     # Noisy updates do no harm while there is much to learn, and later hide the small gaps between actions.
     batch = settings.batch_size if steps >= _STEPS_FOR_WHOLE_BATCH else (settings.batch_size + 1) // 2
-    return Pace(epsilon, gamma, n_steps, hold, batch)
+    return Pace(epsilon, gamma, n_steps, hold, batch, decay)
 
 
 def average_steps(settings: Settings, steps: int) -> float:

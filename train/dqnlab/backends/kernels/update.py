@@ -97,6 +97,7 @@ class Rule(NamedTuple):
     advantage: float
     illegal_penalty: float
     max_grad_norm: float
+    weight_decay: float
     learning_rate: float
     beta1: float
     beta2: float
@@ -263,14 +264,14 @@ def _measure(net: Network, work: Workspace, piece: int) -> None:
 
 @inner(fastmath={"contract"})
 def _descend(net: Network, work: Workspace, rule: Rule, shard: int) -> None:
-    """Clip the gradient, and take Adam's step on one shard of the parameters."""
+    """Clip the gradient, and take AdamW's step on one shard of the parameters."""
     squares = 0.0
     for piece in range(PIECES):
         squares += work.statistics[SQUARES, piece]
     clip = rule.max_grad_norm / (np.sqrt(squares) + 1e-6)
     clip, step = _f32(1 if clip > 1 else clip), net.adam_steps[0] + 1.0
     rate = _f32(rule.learning_rate / (1 - rule.beta1**step))
-    unbias = _f32(1 / np.sqrt(1 - rule.beta2**step))
+    unbias, kept = _f32(1 / np.sqrt(1 - rule.beta2**step)), _f32(1 - rule.learning_rate * rule.weight_decay)
     fresh1, fresh2, eps, tiny = _f32(1 - rule.beta1), _f32(1 - rule.beta2), _f32(rule.eps), _f32(1e-30)
     first, count = _span(net.size, np.int64(16), shard, work.shards)
     weights, gradient = net.parameters[ONLINE, first:], net.parameters[GRADIENT, first:]
@@ -281,10 +282,11 @@ def _descend(net: Network, work: Workspace, rule: Rule, shard: int) -> None:
         slope = gradient[i]
         mean = means[i] + fresh1 * (slope - means[i])
         variance = variances[i] + fresh2 * (slope * slope - variances[i])
-        # A dead unit's moments decay into denormals, which are many times slower.
+        # A dead unit's moments and weights decay into denormals, which are many times slower.
         means[i] = mean = _f32(0) if abs(mean) < tiny else mean
         variances[i] = variance = _f32(0) if variance < tiny else variance
-        weights[i] -= rate * mean / (np.sqrt(variance) * unbias + eps)
+        weight = kept * weights[i] - rate * mean / (np.sqrt(variance) * unbias + eps)
+        weights[i] = _f32(0) if abs(weight) < tiny else weight
 
 
 @kernel
