@@ -12,7 +12,7 @@ from dqnlab.common.files import check_format
 from dqnlab.config.checks import coerce_all
 from dqnlab.config.settings import METADATA, REMOVED, Settings, added_since
 
-STUDY_FORMAT = 4
+STUDY_FORMAT = 5
 ATTRIBUTE = "dqnlab"  # the study's user attribute that holds the record
 
 

@@ -11,7 +11,7 @@ from dqnlab.common.files import PathLike, check_format
 from dqnlab.config.sb3_names import translated
 from dqnlab.config.settings import METADATA, REMOVED, added_since
 
-RUN_FORMAT = 4
+RUN_FORMAT = 5
 
 
 class SettingsFile(NamedTuple):

@@ -75,7 +75,7 @@ class UpdateSettings:
     schedule_steps: int = setting(100_000, "Steps until the rate and the correction for priorities are final.", 1)
     max_grad_norm: float = _option(10.0, "Gradients are clipped to this norm.", POSITIVE, sb3="max_grad_norm")
     weight_decay: float = _option(
-        0.0, "As in AdamW, each update shrinks a network by this times the rate; 0 for off.", 0, 1, added=4
+        0.0, "As in AdamW, each update shrinks a network by this times the rate; 0 for off.", 0, 1, added=5
     )
     gamma: float = _option(0.99, "The discount on later rewards.", 0, 1, sb3="gamma")
     n_steps: int = _option(3, "Rewards that are summed before the target network's estimate.", 1, 1000, sb3="n_steps")
