@@ -5,6 +5,7 @@ import shutil
 import signal
 import sqlite3
 import time
+import traceback
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
@@ -17,6 +18,7 @@ import sqlalchemy
 from optuna.distributions import FloatDistribution
 from optuna.trial import TrialState
 from scipy import stats
+from sqlalchemy.engine.default import DefaultDialect
 from studies import SMALL, TINY, finished, forget_heartbeats, running, trials_in
 
 import dqnlab
@@ -32,7 +34,7 @@ from dqnlab_tune.plan import make_plan
 from dqnlab_tune.record import StudyRecord
 from dqnlab_tune.sharing import SharedStudy
 from dqnlab_tune.trials import Search
-from support import FIXTURES, contents, launch, wait_until
+from support import FIXTURES, QUICK_FLAGS, contents, launch, wait_until
 
 URL = "sqlite:///study/study.db"
 
@@ -262,18 +264,24 @@ def test_a_read_only_or_full_database_fails_at_once(pragma, monkeypatch):
         storage.create_new_study([optuna.study.StudyDirection.MINIMIZE], "x" * 100_000)
 
 
-@pytest.mark.parametrize("call", ["get_trial_user_attrs", "get_trial_system_attrs", "get_trial"])
-def test_a_read_outlasts_an_outage(call):
-    storage = Database(Path("study.db")).open()
-    trial = storage.create_new_trial(storage.create_new_study([optuna.study.StudyDirection.MINIMIZE]))
-    outages = [sqlalchemy.exc.OperationalError("", (), ConnectionError("server closed the connection"))]
+@pytest.mark.parametrize("words", [("--trials", 3), ("--grid", "tau=0.5,1", "--seeds", 1)])
+def test_a_study_outlasts_an_outage_at_each_kind_of_call(tune, monkeypatch, words):
+    interrupted, execute = set(), DefaultDialect.do_execute
 
-    @sqlalchemy.event.listens_for(storage.engine, "before_cursor_execute")
-    def fail_once(*_):
-        if outages:
-            raise outages.pop()
+    def busy_at_first(*args):
+        stack = [frame.f_code for frame, _ in traceback.walk_stack(None)]
+        if (call := [code.co_name for code in stack if "_rdb" in code.co_filename][-1]) not in interrupted:
+            interrupted.add(call)
+            error = sqlite3.OperationalError("database is locked")
+            error.sqlite_errorname = "SQLITE_BUSY"
+            raise error
+        execute(*args)
 
-    assert getattr(storage, call)(trial) is not None and not outages
+    monkeypatch.setattr(DefaultDialect, "do_execute", busy_at_first)
+    monkeypatch.setattr("dqnlab_tune.database._RETRY_SECONDS", 0)
+    said = tune(*(SMALL if "--trials" in words else ("CartPole-v1", "--steps", 200, *QUICK_FLAGS)), *words)
+    assert said.code == 0, said.err
+    assert {"__init__", "set_trial_state_values"} < interrupted
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

@@ -1,5 +1,6 @@
 """A study's database: opening it, taking turns at it, outlasting its restarts, and hiding its password."""
 
+import inspect
 import sqlite3
 import threading
 import time
@@ -22,7 +23,7 @@ from dqnlab.common.errors import InputError
 
 MOST_RETRIES = 2  # of a trial whose worker died
 HEARTBEAT_SECONDS, GRACE_SECONDS = 2, 12
-_PATIENCE_SECONDS = 60  # for a database that has gone away
+_PATIENCE_SECONDS, _RETRY_SECONDS = 60, 0.3  # for a database that has gone away
 _PASSING_STATES = ("08", "40", "53300", "57")  # PostgreSQL's: no connection, a conflict, too many clients, a restart
 _LOCK_KEY = 0x64716E6C6162  # "dqnlab"
 
@@ -51,7 +52,7 @@ def _patient(call: Callable[..., Any]) -> Callable[..., Any]:
             except (DBAPIError, StorageInternalError) as error:
                 if not _is_outage(error) or time.monotonic() > deadline:
                     raise
-            time.sleep(0.3)
+            time.sleep(_RETRY_SECONDS)
 
     return retried
 
@@ -64,13 +65,10 @@ class _PatientStorage(RDBStorage):
             _patient(super().record_heartbeat)(trial_id)
 
 
-# Every public method, and the private ones that Optuna calls from outside the class.
-for _name in {name for name in dir(RDBStorage) if not name.startswith("_")} - vars(_PatientStorage).keys() | {
-    "_get_stale_trial_ids",
-    "_create_new_trial",
-    "_get_trials",
-}:
-    setattr(_PatientStorage, _name, _patient(getattr(RDBStorage, _name)))
+# Each method that reaches the database by itself. One that is given a session is a part of another's transaction.
+for _name, _method in vars(RDBStorage).items():
+    if inspect.isfunction(_method) and "session" not in inspect.signature(_method).parameters:
+        setattr(_PatientStorage, _name, vars(_PatientStorage).get(_name) or _patient(_method))
 
 
 class Database:
