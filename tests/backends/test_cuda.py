@@ -15,6 +15,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 import dqnlab
 from agreement import ALL_LAYERS, Noise
+from dqnlab.backends.graphs import GraphBackend
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:Synchronization debug mode")]
 
@@ -74,7 +75,7 @@ def train_alike(*models, updates=6, batch=8):
 def test_a_gpu_learns_and_acts_as_a_cpu_does_and_never_waits_in_an_update(name):
     space, options = NETWORKS[name]
     model, on_cpu = (filled(space, device, **options) for device in ("cuda", "cpu"))
-    assert next(model.q_net.parameters()).is_cuda
+    assert next(model.q_net.parameters()).is_cuda and isinstance(model.engine, GraphBackend) == (name != "table")
     train_alike(model, on_cpu)
     for source, device in ((model, "cpu"), (on_cpu, "cuda")):
         resumed = filled(space, device, **options)
@@ -93,14 +94,44 @@ def test_a_gpu_learns_and_acts_as_a_cpu_does_and_never_waits_in_an_update(name):
         _ = model.last_loss
 
 
-def test_sb3s_other_buffers_make_no_wait():
+@pytest.mark.parametrize("backend", ["auto", "torch"])
+def test_sb3s_other_buffers_make_no_wait(backend):
     her = {"replay_buffer_class": stable_baselines3.HerReplayBuffer, "policy": "MultiInputPolicy"}
     for env, options in ((VecNormalize(make_vec_env("CartPole-v1")), {}), (BitFlippingEnv(3), her)):
-        model = filled(env, **options)
+        model = filled(env, backend=backend, **options)
         model.train(6, 8)
         with no_wait():
             model.train(2, 8)
-        assert model.last_loss > 0
+        assert isinstance(model.engine, GraphBackend) == (backend == "auto") and model.last_loss > 0
+
+
+def _reset_adam(model):
+    model.policy.optimizer.state.clear()
+
+
+def _freeze(model):
+    model.q_net.q_net[0].requires_grad_(False)
+
+
+def _hook(model):
+    calls = iter(range(1, 99))
+    model.q_net.register_forward_hook(lambda module, given, output: output * next(calls))
+
+
+def _clip(model):
+    model.max_grad_norm = 0.01
+
+
+@pytest.mark.parametrize("change", [_reset_adam, _freeze, _hook, _clip])
+def test_a_graph_follows_a_users_changes(change):
+    models = filled(VECTOR), filled(VECTOR, "cpu")
+    kept = models[0].q_net(torch.ones(1, 5, device="cuda"))
+    train_alike(*models)
+    for model in models:
+        change(model)
+    train_alike(*models)
+    train_alike(*models, batch=5)
+    assert kept.requires_grad
 
 
 def test_frames_that_do_not_all_fit_on_the_gpu_still_reach_their_batches(monkeypatch):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from dqnlab.backends import devices
 from dqnlab.common.control import Control, foreground
 from dqnlab.common.errors import InputError
 from dqnlab.parallel.pool import Pool
@@ -73,3 +74,12 @@ def read_past_the_end(control):
 def test_a_job_s_own_end_of_file_is_not_taken_for_a_dying_worker():
     with pytest.raises(RuntimeError, match="user's environment"), Pool(1, Control(should_stop=bool)) as pool:
         pool.run([read_past_the_end])
+
+
+def test_workers_leave_a_gpu_to_networks_that_repay_taking_turns():
+    def stays_on_the_cpu(parameters, _):
+        return devices.is_small(parameters, 100, compiles=True)
+
+    with foreground(quiet=True) as control, Pool(2, control) as pool:
+        assert pool.map(stays_on_the_cpu, [100_000, 200_000]) == [True, False]
+    assert not stays_on_the_cpu(100_000, None)

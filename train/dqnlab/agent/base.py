@@ -20,6 +20,7 @@ from dqnlab.backends import devices
 from dqnlab.backends.base import Backend
 from dqnlab.backends.compiled import CompiledBackend
 from dqnlab.backends.coverage import is_faster_in_torch
+from dqnlab.backends.graphs import GraphBackend
 from dqnlab.backends.pytorch import TorchBackend
 from dqnlab.backends.tabular import CompiledTable, TorchTable
 
@@ -98,6 +99,8 @@ class BaseDQN(StockDQN):
 
     def _backend_class(self) -> Any:
         compiled, on_torch = (CompiledTable, TorchTable) if self.tabular else (CompiledBackend, TorchBackend)
+        if self.backend == "auto" and not self.tabular and GraphBackend.covers(self.policy):
+            return GraphBackend
         if self.backend == "torch" or not compiled.covers(self.policy):
             return on_torch
         may_switch = self.backend == "auto" and self.env is not None  # a model with no environment only acts

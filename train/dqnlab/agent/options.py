@@ -1,5 +1,6 @@
 """The options that `dqnlab.DQN` adds, and how they and SB3's become a buffer, a policy and a device."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -118,7 +119,9 @@ def adapt_network(model: "BaseDQN") -> None:
         for parameter in policy.parameters():
             torch.nn.init.zeros_(parameter)
     if model.filters:
-        convolution_of(policy.q_net).reset_parameters()
+        drawn = copy.deepcopy(convolution_of(policy.q_net)).cpu()  # a GPU draws other numbers from the same seed
+        drawn.reset_parameters()
+        convolution_of(policy.q_net).load_state_dict(drawn.state_dict())
         policy.q_net_target.load_state_dict(policy.q_net.state_dict())
     if model.dueling or model.quantiles:
         for network in (policy.q_net, policy.q_net_target):

@@ -4,8 +4,9 @@ import torch
 
 from dqnlab.common.errors import InputError
 
-# Parameters × batch size at which a compiled update takes about as long as launching a GPU's kernels.
-_WORTH_A_GPU = 20_000_000
+# Parameters × batch size from which a GPU is clearly faster than the kernels. `benchmarks/gpu.py` measures it.
+_WORTH_A_GPU = 8_000_000
+workers = 1  # of a study or a group of seeds: each has its own core, but they would take turns at the GPU
 
 
 def checked(device: torch.device | str) -> torch.device | str:
@@ -17,4 +18,4 @@ def checked(device: torch.device | str) -> torch.device | str:
 
 
 def is_small(parameters: int, batch_size: int, compiles: bool) -> bool:
-    return compiles and parameters * batch_size < _WORTH_A_GPU
+    return compiles and parameters * batch_size < _WORTH_A_GPU * workers

@@ -69,12 +69,18 @@ class TorchBackend:
         q = distributions.mean(dim=2) if self._quantiles else distributions.squeeze(2)
         return q if illegal is None else q.masked_fill(illegal, -torch.inf)
 
-    @torch.no_grad()
     def fill_greedy(self, observations: Any, actions: np.ndarray, illegal: np.ndarray | None = None) -> None:
         self._set_training(False)
-        inputs = self._uploaded({"observations": observations} | ({} if illegal is None else {"illegal": illegal}))
-        values = self._values(self._distributions(self.policy.q_net, inputs["observations"]), inputs.get("illegal"))
-        np.copyto(actions, values.argmax(dim=1).cpu().numpy(), where=actions < 0)
+        inputs = {"observations": observations} | ({} if illegal is None else {"illegal": illegal})
+        np.copyto(actions, self._act(inputs).cpu().numpy(), where=actions < 0)
+
+    def _act(self, inputs: Inputs) -> torch.Tensor:
+        return self._greedy(self._uploaded(inputs))
+
+    @torch.no_grad()
+    def _greedy(self, inputs: Inputs) -> torch.Tensor:
+        distributions = self._distributions(self.policy.q_net, inputs["observations"])
+        return self._values(distributions, inputs.get("illegal")).argmax(dim=1)
 
     def greedy_filler(self, observation: np.ndarray, actions: np.ndarray) -> Callable[[], None]:
         return partial(self.fill_greedy, observation, actions)
@@ -87,25 +93,28 @@ class TorchBackend:
             inputs["weights"] = batch.weights
         if batch.illegal is not None:
             inputs |= {"illegal": batch.illegal, "next_illegal": batch.next_illegal}
-        self._set_training(True)
-        loss, errors = self._step(self._uploaded(inputs), rule)
+        loss, errors = self._learn(inputs, rule)
         if sample.prioritized and self.device.type == "cpu":
             batch.errors[:] = errors.numpy()
         elif sample.prioritized:
-            sample.unread.append((batch.slots.copy(), errors))
+            sample.unread.append((batch.slots.copy(), errors.clone()))
         return loss
+
+    def _learn(self, inputs: Inputs, rule: LossRule) -> tuple[torch.Tensor, torch.Tensor]:
+        self._set_training(True)
+        return self._step(self._uploaded(inputs), rule)
 
     def _step(self, inputs: Inputs, rule: LossRule) -> tuple[torch.Tensor, torch.Tensor]:
         """Change the weights. Returns what `_loss` did."""
         loss, errors = self._loss(inputs, rule)
-        self._descend(loss, *rule[4:])
+        self._descend(loss, *rule[4:], rate=inputs.get("rate"))
         return loss.detach(), errors
 
     def _loss(self, inputs: Inputs, rule: LossRule) -> tuple[torch.Tensor, torch.Tensor]:
         """The loss, and each sample's TD error."""
         double_q, huber, advantage, illegal_penalty = rule[:4]
         before, after, actions, illegal = inputs["before"], inputs["after"], inputs["actions"], inputs.get("illegal")
-        online, target = self.policy.q_net, self.policy.q_net_target
+        online, target = self._differentiated(), self.policy.q_net_target
         with torch.no_grad():
             following = self._distributions(target, after)
             choosing = self._distributions(online, after) if double_q else following
@@ -133,7 +142,17 @@ class TorchBackend:
         ceiling = best - ILLEGAL_MARGIN * best.abs().clamp(min=1)
         return (self._values(distributions) - ceiling).relu() * illegal
 
-    def _descend(self, loss: torch.Tensor, max_grad_norm: float, weight_decay: float) -> None:
+    def _differentiated(self) -> QNetwork:
+        return self.policy.q_net
+
+    def _backward(self, loss: torch.Tensor) -> None:
+        for parameter in self.policy.optimizer.param_groups[0]["params"]:
+            parameter.grad = None
+        loss.backward()
+
+    def _descend(
+        self, loss: torch.Tensor, max_grad_norm: float, weight_decay: float, rate: torch.Tensor | None
+    ) -> None:
         optimizer = self.policy.optimizer
         if not self._fused:
             optimizer.zero_grad()
@@ -146,9 +165,7 @@ class TorchBackend:
             optimizer.step()
             return
         group = optimizer.param_groups[0]
-        for parameter in group["params"]:
-            parameter.grad = None
-        loss.backward()
+        self._backward(loss)
         trained = [parameter for parameter in group["params"] if parameter.grad is not None]
         states = [moments(optimizer, parameter) for parameter in trained]
         for state in states:
@@ -168,7 +185,7 @@ class TorchBackend:
             amsgrad=False,
             beta1=group["betas"][0],
             beta2=group["betas"][1],
-            lr=group["lr"],
+            lr=group["lr"] if rate is None else rate,
             weight_decay=weight_decay,
             decoupled_weight_decay=True,
             eps=group["eps"],

@@ -26,11 +26,13 @@ _MOST_DEATHS = 3  # for one job
 Job = Callable[[Control], Any]
 
 
-def _serve(pipe: Connection) -> None:
+def _serve(pipe: Connection, workers: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes it on, once
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
     with importing():
         import dqnlab.training.trainer  # noqa: F401  # while the parent is still getting the jobs ready
+        from dqnlab.backends import devices
+    devices.workers = workers
     sys.modules["torch"].set_num_threads(1)  # the parent's script may have imported it before those were set
     terminated: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, _: terminated.append(number))
@@ -70,7 +72,7 @@ class Pool:
     def _start(self) -> Any:
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe()
-        self._processes[ours] = context.Process(target=_serve, args=(theirs,))
+        self._processes[ours] = context.Process(target=_serve, args=(theirs, self.size))
         with without_main():
             self._processes[ours].start()
         theirs.close()
