@@ -14,7 +14,7 @@ PRIORITIES = {"priority_exponent": 0.6}
 LESSER_AIDS = "action_costs scale_inputs average_steps episode_cut advantage"  # the lander's
 OFF: dict[str, Any] = {
     **{"reward_shift": 0, "action_costs": [], "advantage": 0, "mirror": False},
-    **{"scale_inputs": False, "average_steps": 0, "episode_cut": 0},
+    **{"scale_inputs": False, "average_steps": 0, "episode_cut": 0, "weight_decay": 0},
 }
 
 
@@ -55,7 +55,7 @@ def _landers(count: int) -> list[dict[str, Any]]:
 
 
 def lander() -> None:
-    compare("the lander", _landers(20), f"reward_shift mirror {LESSER_AIDS}", PRIORITIES)
+    compare("the lander", _landers(20), f"reward_shift mirror weight_decay {LESSER_AIDS}", PRIORITIES)
 
 
 def lesser() -> None:

@@ -103,7 +103,7 @@ def replay(count: int = 200, trials: int = 50, tables: Iterable[str] = TABLES) -
         rows = zip(names, map(intervals.mean, regrets.tolist()), map("{:,.0f}".format, steps.mean(axis=1)), strict=True)
         show([f"{table}, {count} replays", "regret, in steps to solve", "training steps"], list(rows))
         for name, theirs in zip(names[:2], regrets, strict=False):
-            ratio = regrets[3].mean() / theirs.mean()
+            ratio = regrets[3].mean() / theirs.mean() if theirs.any() else np.inf
             print(target(f"{ratio:.2f}× the regret of {name}, at most 0.5", ratio <= 0.5))
         detected = {name: fmean(one[name].is_detectable for one in found) for name in found[0]}
         quiet = 1 - fmean(map(detected.pop, INERT))
