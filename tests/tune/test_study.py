@@ -264,6 +264,20 @@ def test_a_read_only_or_full_database_fails_at_once(pragma, monkeypatch):
         storage.create_new_study([optuna.study.StudyDirection.MINIMIZE], "x" * 100_000)
 
 
+@pytest.mark.parametrize("call", ["get_trial_user_attrs", "get_trial_system_attrs", "get_trial"])
+def test_a_read_outlasts_an_outage(call):
+    storage = Database(Path("study.db")).open()
+    trial = storage.create_new_trial(storage.create_new_study([optuna.study.StudyDirection.MINIMIZE]))
+    outages = [sqlalchemy.exc.OperationalError("", (), ConnectionError("server closed the connection"))]
+
+    @sqlalchemy.event.listens_for(storage.engine, "before_cursor_execute")
+    def fail_once(*_):
+        if outages:
+            raise outages.pop()
+
+    assert getattr(storage, call)(trial) is not None and not outages
+
+
 @pytest.mark.parametrize("words", [("--trials", 3), ("--grid", "tau=0.5,1", "--seeds", 1)])
 def test_a_study_outlasts_an_outage_at_each_kind_of_call(tune, monkeypatch, words):
     interrupted, execute = set(), DefaultDialect.do_execute

@@ -67,8 +67,9 @@ class _PatientStorage(RDBStorage):
 
 # Each method that reaches the database by itself. One that is given a session is a part of another's transaction.
 for _name, _method in vars(RDBStorage).items():
-    if inspect.isfunction(_method) and "session" not in inspect.signature(_method).parameters:
-        setattr(_PatientStorage, _name, vars(_PatientStorage).get(_name) or _patient(_method))
+    _is_inherited = inspect.isfunction(_method) and _name not in vars(_PatientStorage)
+    if _is_inherited and "session" not in inspect.signature(_method).parameters:
+        setattr(_PatientStorage, _name, _patient(_method))
 
 
 class Database:

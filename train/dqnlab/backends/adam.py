@@ -4,6 +4,7 @@ import inspect
 from typing import Any
 
 import torch
+from stable_baselines3.dqn.policies import DQNPolicy
 
 from dqnlab.backends.overrides import is_stock, optimizer_hooks
 
@@ -23,6 +24,12 @@ def is_plain_adam(optimizer: torch.optim.Optimizer) -> bool:
         and not (others or any(extras) or any(optimizer_hooks(optimizer)))
         and is_stock(optimizer, "step", "zero_grad")
     )
+
+
+def trains_with_plain_adam(policy: DQNPolicy) -> bool:
+    """Whether its optimiser is one, and holds just the online network's parameters, in their order."""
+    optimizer, online = policy.optimizer, list(map(id, policy.q_net.parameters()))
+    return is_plain_adam(optimizer) and list(map(id, optimizer.param_groups[0]["params"])) == online
 
 
 def moments(optimizer: torch.optim.Optimizer, parameter: Any) -> dict[str, torch.Tensor]:

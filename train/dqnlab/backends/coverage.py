@@ -7,7 +7,7 @@ from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtr
 from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from torch import nn
 
-from dqnlab.backends.adam import is_plain_adam
+from dqnlab.backends.adam import trains_with_plain_adam
 from dqnlab.backends.encoding import is_categorical, is_flattenable
 from dqnlab.backends.kernels.simd import LANES
 from dqnlab.backends.layers import Head
@@ -64,8 +64,7 @@ def is_compilable(policy: DQNPolicy) -> bool:
         and (layers := _layers_of(online)) is not None
         and layers == _layers_of(target)
         and set(map(id, online.parameters())).isdisjoint(map(id, target.parameters()))
-        and is_plain_adam(policy.optimizer)
-        and list(map(id, policy.optimizer.param_groups[0]["params"])) == list(map(id, online.parameters()))
+        and trains_with_plain_adam(policy)
         and all(parameter.requires_grad for parameter in online.parameters())
     )
 

@@ -10,7 +10,7 @@ import torch
 from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from torch import nn
 
-from dqnlab.backends.adam import is_plain_adam
+from dqnlab.backends.adam import trains_with_plain_adam
 from dqnlab.backends.base import LossRule
 from dqnlab.backends.encoding import for_each
 from dqnlab.backends.overrides import has_stock_forward
@@ -80,7 +80,7 @@ class GraphBackend(TorchBackend):
     @staticmethod
     def covers(policy: DQNPolicy) -> bool:
         """A replay runs no Python, so the networks may hold no code of the user's."""
-        networks, optimizer = (policy.q_net, policy.q_net_target), policy.optimizer
+        networks = policy.q_net, policy.q_net_target
         return (
             policy.device.type == "cuda"
             and all(map(has_stock_forward, networks))
@@ -89,8 +89,7 @@ class GraphBackend(TorchBackend):
                 for network in networks
                 for module in network.modules()
             )
-            and is_plain_adam(optimizer)
-            and list(map(id, optimizer.param_groups[0]["params"])) == list(map(id, policy.q_net.parameters()))
+            and trains_with_plain_adam(policy)
         )
 
     def __init__(self, policy: DQNPolicy) -> None:
