@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import fmean
 
 import gymnasium as gym
+import optuna
 import pandas as pd
 import pytest
 from scipy import stats
@@ -107,6 +108,14 @@ def test_from_python_with_a_factory_and_the_environments_own_arguments():
     assert swept.history[0]["epsilon"] != swept.history[1]["epsilon"]  # the presets differ
     assert swept._repr_html_().count("<img") == 3 and len(repr(swept)) < 100
     assert "'=$x^$" in (swept.folder / "runs.csv").read_text()
+
+
+def test_a_trial_that_died_before_it_took_a_run_is_not_left_running(tune, monkeypatch):
+    words = *FLAGS, "--steps", 200, "--out", "study", "--workers", 1, "--grid", "tau=0.5,1", "--seeds", 1
+    assert tune(*words).code == 0
+    optuna.load_study(study_name="dqnlab", storage="sqlite:///study/study.db").ask()
+    monkeypatch.setattr("dqnlab_tune.database.GRACE_SECONDS", 1)
+    assert tune(*words).code == 0 and len(finished(trials_in())) == 2 and not running(trials_in())
 
 
 def test_a_killed_sweep_goes_on(tune):

@@ -63,9 +63,9 @@ def _work(shared: SharedStudy, design: Design, control: Control) -> None:
                 trials = sharing.tidied(study, storage)
                 done = _records(trials).keys() & wanted.keys()
                 control.report("runs", len(done), len(wanted), "")
-                if len(done) == len(wanted):
-                    return
                 taken = done | {trial.user_attrs.get("run") for trial in trials if trial.state == TrialState.RUNNING}
+                if len(done) == len(wanted) and None not in taken:  # None: a worker died before it took a run
+                    return
                 if key := next((key for key in wanted if key not in taken), None):
                     sharing.run_trial(study, partial(objective, key, turn))
                     continue
