@@ -26,7 +26,8 @@ dqnlab_tune.cli.main(["maze", *quick, "--trials", "2", "--workers", "1", "--stud
 
 
 def test_runs_groups_sweeps_and_studies_work_on_a_simulated_windows(python):
-    variables = {"PYTHONPATH": str(Path(__file__).parent / "simulated"), "SIMULATED_UNDER": str(os.getpid())}
+    folders = [str(Path(__file__).parent / "simulated"), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    variables = {"PYTHONPATH": os.pathsep.join(filter(None, folders)), "SIMULATED_UNDER": str(os.getpid())}
     variables |= {"PYTHONIOENCODING": "cp1252", "PYTHONWARNDEFAULTENCODING": "1"}
     said = python(COMMANDS, env=os.environ | variables, encoding="cp1252")
     assert '"my ' in said.stdout and "'my " not in said.stdout

@@ -117,6 +117,7 @@ def test_the_exported_network_gives_the_learners_values():
                 "steps": 600,
                 "learning_starts": 100,
                 "average_steps": 0,
+                "device": "cpu",
             }
         )
     ) as trainer:
@@ -141,7 +142,8 @@ def test_a_run_goes_on_exactly_and_starts_another(settings):
     parts = dqnlab.resume("parts", steps=400, quiet=True)
     assert final_tensors("parts") == final_tensors("whole") and parts.evaluation == whole.evaluation
     again = dqnlab.train("Corner-v0", init="whole", steps=20, env_kwargs=settings.get("env_kwargs", {}), **QUICK)
-    torch.testing.assert_close(*(dqnlab.load(run.folder).q_net.state_dict() for run in (again, whole)))
+    weights = [dqnlab.load(run.folder).q_net.state_dict() for run in (again, whole)]
+    torch.testing.assert_close(*weights, check_device=False)
 
 
 def test_a_checkpoint_of_pictures_is_far_smaller_than_they_are():
@@ -154,7 +156,8 @@ def test_a_model_with_filters_is_saved_whole(load):
     model = dqnlab.DQN("MlpPolicy", Corner(), filters=5, layer_norm=True, backend="torch").learn(110)
     model.engine.blend_target(0.5)
     model.save("model")
-    torch.testing.assert_close(load("model.zip").policy.state_dict(), model.policy.state_dict(), atol=0, rtol=0)
+    loaded = load("model.zip", device=model.device)
+    torch.testing.assert_close(loaded.policy.state_dict(), model.policy.state_dict(), atol=0, rtol=0)
 
 
 def test_a_stock_cnn_zip_opens_with_its_frame_stack(cli, monkeypatch):
