@@ -1,4 +1,7 @@
-"""The maze's rules, compiled once for the single and the vector environment."""
+"""The maze's rules, written once for the single and the vector environment.
+
+`trail` is the column of a state at which its trail begins. Where it or `vectors` is None, numba leaves their code out.
+"""
 
 import math
 
@@ -57,7 +60,9 @@ def _exploring_reward(staleness: float, visits: float, progress: float) -> float
 
 
 @inner(forceinline=True)
-def move(rules: Rules, state: np.ndarray, push_x: float, push_y: float, reward: int) -> tuple[float, bool]:
+def move(
+    rules: Rules, state: np.ndarray, trail: int | None, push_x: float, push_y: float, reward: int
+) -> tuple[float, bool]:
     """Apply one action to `state`. Returns the reward, and whether the agent is at a goal."""
     length = math.sqrt(push_x * push_x + push_y * push_y)
     if length > 1:
@@ -73,8 +78,8 @@ def move(rules: Rules, state: np.ndarray, push_x: float, push_y: float, reward: 
             state[column] = state[column - 3]
         state[MOVES], state[MOVES + 1], state[MOVES + 2] = push_x, push_y, blocked
     to_x, to_y, distance, arrived = _find_goal(rules, state)
-    if len(state) > STATE_SIZE:
-        staleness, visits = lay(rules, state[STATE_SIZE:], state[X], state[Y])
+    if trail is not None:
+        staleness, visits = lay(rules, state[trail:], state[X], state[Y])
         if reward == _EXPLORING:
             progress = (math.hypot(to_x + dx, to_y + dy) - distance) / rules.stride
             return _exploring_reward(staleness, visits, progress), arrived
@@ -86,32 +91,34 @@ def move(rules: Rules, state: np.ndarray, push_x: float, push_y: float, reward: 
 
 
 @kernel(forceinline=True)
-def observe(rules: Rules, state: np.ndarray, kind: int, vectors: np.ndarray, out: np.ndarray) -> int:
+def observe(
+    rules: Rules, state: np.ndarray, trail: int | None, kind: int, vectors: np.ndarray | None, out: np.ndarray
+) -> int:
     """Write an observation's features, or return its tile. `vectors` are Fourier frequencies or rays' directions."""
     x, y = state[X], state[Y]
     if kind == _TILES:
         return tile_at(rules, x, y)
-    if kind in (_SENSORS, _TRAIL):
-        to_x, to_y, distance, _ = _find_goal(rules, state)
-        out[0], out[1] = to_x, to_y
-        for i in range(3 * KEPT_MOVES):
-            out[2 + i] = state[MOVES + i]
-        if kind == _TRAIL:
-            out[FIRST_RAY], out[FIRST_RAY + 1] = to_x / (distance + rules.stride), to_y / (distance + rules.stride)
-            out[FIRST_RAY + 2] = 4 * rules.stride / (distance + 4 * rules.stride)
-            sense(rules, state[STATE_SIZE:], x, y, vectors, out[FIRST_TRAIL:])
-            return 0
-        for i in range(len(vectors)):
-            out[FIRST_RAY + i] = RAY_RANGE * free_fraction(
-                rules.space, x, y, RAY_RANGE * vectors[i, 0], RAY_RANGE * vectors[i, 1]
-            )
+    if vectors is None:
+        out[0], out[1] = x, y
     elif kind == _FOURIER:
         out[0], out[1] = 2 * x - 1, 2 * y - 1
         for i in range(len(vectors)):
             phase = vectors[i, 0] * x + vectors[i, 1] * y
             out[2 + 2 * i], out[3 + 2 * i] = math.sin(phase), math.cos(phase)
     else:
-        out[0], out[1] = x, y
+        to_x, to_y, distance, _ = _find_goal(rules, state)
+        out[0], out[1] = to_x, to_y
+        for i in range(3 * KEPT_MOVES):
+            out[2 + i] = state[MOVES + i]
+        if trail is not None and kind == _TRAIL:
+            out[FIRST_RAY], out[FIRST_RAY + 1] = to_x / (distance + rules.stride), to_y / (distance + rules.stride)
+            out[FIRST_RAY + 2] = 4 * rules.stride / (distance + 4 * rules.stride)
+            sense(rules, state[trail:], x, y, vectors, out[FIRST_TRAIL:])
+            return 0
+        for i in range(len(vectors)):
+            out[FIRST_RAY + i] = RAY_RANGE * free_fraction(
+                rules.space, x, y, RAY_RANGE * vectors[i, 0], RAY_RANGE * vectors[i, 1]
+            )
     return 0
 
 
@@ -119,16 +126,17 @@ def observe(rules: Rules, state: np.ndarray, kind: int, vectors: np.ndarray, out
 def step(
     rules: Rules,
     state: np.ndarray,
+    trail: int | None,
     push_x: float,
     push_y: float,
     reward_kind: int,
     observation_kind: int,
-    vectors: np.ndarray,
+    vectors: np.ndarray | None,
     out: np.ndarray,
 ) -> tuple[float, bool, int]:
     """`move` and `observe` in one call, since a call costs more than either."""
-    reward, arrived = move(rules, state, push_x, push_y, reward_kind)
-    return reward, arrived, observe(rules, state, observation_kind, vectors, out)
+    reward, arrived = move(rules, state, trail, push_x, push_y, reward_kind)
+    return reward, arrived, observe(rules, state, trail, observation_kind, vectors, out)
 
 
 @kernel

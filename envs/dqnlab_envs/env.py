@@ -73,7 +73,7 @@ class ContinuousMaze(gym.Env[Any, Any]):
         if step_limit is not None and (not isinstance(step_limit, int | np.integer) or step_limit < 1):
             raise MazeError(f"step_limit must be 1 or more, not {step_limit!r}")
         self.maze: Maze = load_maze(0 if maze is None else maze)
-        self.observation, self.maze_kind = observation, maze_kind
+        self.observation, self.rays, self.maze_kind = observation, int(rays), maze_kind
         self.keeps_trail = observation == "trail" or reward == "exploring"
         self.new_mazes, self.random_start, self.random_goal = new_mazes, random_start, random_goal
         self.ends_at_goal = reward != "course"
@@ -81,6 +81,7 @@ class ContinuousMaze(gym.Env[Any, Any]):
         self.vectors, self.observation_space = layout(observation, rays, self.maze.rules.tiles_per_side)
         self.action_space = gym.spaces.Box(-1, 1, (2,))
         self._observation_size = sum(self.observation_space.shape or ())
+        self._trail = STATE_SIZE if self.keeps_trail else None
         self._fixed_limit = step_limit
         self._painter: Painter | None = None
         self._window: Window | None = None
@@ -117,7 +118,7 @@ class ContinuousMaze(gym.Env[Any, Any]):
 
         Feature i of the image is `signs[i]` × feature `features[i]`. None if the observation has no such image.
         """
-        return mirror(self.observation, len(self.vectors), actions)
+        return mirror(self.observation, self.rays, actions)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """`options` may give a `maze` from now on, and a `start` or `goal` for this episode."""
@@ -176,8 +177,17 @@ class ContinuousMaze(gym.Env[Any, Any]):
             raise MazeError(f"an action is two finite numbers, not {action!r}")
         size = self._observation_size
         features = np.empty(size, np.float32) if size else self._no_features
-        reward, arrived, tile = _kernels()[0](
-            self.maze.rules, self.state, push_x, push_y, self.reward_kind, self.observation_kind, self.vectors, features
+        trail, vectors = self._trail, self.vectors
+        reward, arrived, tile = _kernels(trail, vectors is None)[0](
+            self.maze.rules,
+            self.state,
+            trail,
+            push_x,
+            push_y,
+            self.reward_kind,
+            self.observation_kind,
+            vectors,
+            features,
         )
         self.steps += 1
         terminated = arrived and self.ends_at_goal
@@ -188,8 +198,12 @@ class ContinuousMaze(gym.Env[Any, Any]):
 
     def observation_at(self, state: np.ndarray) -> Any:
         features = np.empty(self._observation_size, np.float32)
-        tile = _kernels()[1](self.maze.rules, state, self.observation_kind, self.vectors, features)
+        tile = self._observe(state, self.observation_kind, features)
         return features if self._observation_size else tile
+
+    def _observe(self, state: np.ndarray, kind: int, out: np.ndarray) -> int:
+        compiled = _kernels(self._trail, self.vectors is None)[1]
+        return compiled(self.maze.rules, state, self._trail, kind, self.vectors, out)
 
     def render(self) -> Any:
         from dqnlab_envs.drawing import Painter, Window
@@ -213,8 +227,8 @@ class ContinuousMaze(gym.Env[Any, Any]):
     def _ray_ends(self) -> np.ndarray:
         if self.observation not in ("sensors", "trail"):
             return _NO_POINTS
-        sensed = np.zeros(FIRST_RAY + len(self.vectors), np.float32)
-        _kernels()[1](self.maze.rules, self.state, OBSERVATIONS.index("sensors"), self.vectors, sensed)
+        sensed = np.zeros(FIRST_RAY + self.rays, np.float32)
+        self._observe(self.state, OBSERVATIONS.index("sensors"), sensed)
         reach = RAY_STRIDES * self.maze.stride if self.observation == "trail" else math.inf
         return self.position + self.vectors * sensed[FIRST_RAY:, None].clip(max=reach)
 
@@ -231,8 +245,8 @@ def _index(name: str, value: Any, choices: tuple[Any, ...]) -> int:
 
 
 @cache
-def _kernels() -> tuple[Kernel, Kernel]:
+def _kernels(trail: int | None, has_no_vectors: bool) -> tuple[Kernel, Kernel]:
     # Kept off the instances, which can then be pickled and copied.
-    rules, state = corridor_maze(0).rules, np.zeros(STATE_SIZE)
-    sensing = 0, np.zeros((1, 2)), np.zeros(1, np.float32)
-    return entry(step, rules, state, 0.0, 0.0, 0, *sensing), entry(observe, rules, state, *sensing)
+    agent = corridor_maze(0).rules, np.zeros(STATE_SIZE), trail
+    sensing = 0, None if has_no_vectors else np.zeros((1, 2)), np.zeros(1, np.float32)
+    return entry(step, *agent, 0.0, 0.0, 0, *sensing), entry(observe, *agent, *sensing)

@@ -34,7 +34,7 @@ def _search(rules: Rules, state: np.ndarray, seen: np.ndarray, queue: np.ndarray
         steps = int(queue[done, 2]) + 1
         for push_x, push_y in ((1.0, 0.0), (0.0, 1.0), (-1.0, 0.0), (0.0, -1.0)):
             state[X], state[Y] = queue[done, 0], queue[done, 1]
-            if move(rules, state, push_x, push_y, np.int64(0))[1]:
+            if move(rules, state, None, push_x, push_y, np.int64(0))[1]:
                 return steps
             tile = tile_at(rules, state[X], state[Y])
             if not seen[tile]:

@@ -13,7 +13,7 @@ _FIRST_AXIS = FIRST_TRAIL + 1
 _FIRST_TRAIL_RAY = _FIRST_AXIS + 4 * PER_AXIS
 
 
-def layout(observation: str, rays: int, tiles_per_side: int) -> tuple[np.ndarray, Box | Discrete]:
+def layout(observation: str, rays: int, tiles_per_side: int) -> tuple[np.ndarray | None, Box | Discrete]:
     """The vectors that `dynamics.observe` needs, and the observation space."""
     directions = _unit_vectors(2 * np.pi * np.arange(rays) / rays)
     if observation == "sensors":
@@ -26,7 +26,7 @@ def layout(observation: str, rays: int, tiles_per_side: int) -> tuple[np.ndarray
         golden_angle = np.pi * (3 - np.sqrt(5))
         lengths = np.geomspace(LOWEST, HIGHEST, FREQUENCIES)[:, None]
         return lengths * _unit_vectors(golden_angle * np.arange(FREQUENCIES)), Box(-1, 1, (2 + 2 * FREQUENCIES,))
-    return np.zeros((0, 2)), Discrete(tiles_per_side**2) if observation == "tiles" else Box(0, 1, (2,))
+    return None, Discrete(tiles_per_side**2) if observation == "tiles" else Box(0, 1, (2,))
 
 
 def mirror(observation: str, rays: int, actions: int) -> dict[str, list[int]] | None:

@@ -23,7 +23,7 @@ _NO_LIMIT = 2**62
 def _step_all(
     rules: Rules,
     options: tuple[int, int, int, int, bool],
-    vectors: np.ndarray,
+    vectors: np.ndarray | None,
     initial: np.ndarray,
     chosen: np.ndarray,
     states: np.ndarray,
@@ -40,10 +40,10 @@ def _step_all(
             for column in range(len(initial)):
                 states[i, column] = initial[column]
             steps[i] = 0
-            tiles[i] = observe(rules, states[i], observation_kind, vectors, features[i])
+            tiles[i] = observe(rules, states[i], None, observation_kind, vectors, features[i])
         else:
             rewards[i], arrived, tiles[i] = step(
-                rules, states[i], pushes[i, 0], pushes[i, 1], reward_kind, observation_kind, vectors, features[i]
+                rules, states[i], None, pushes[i, 0], pushes[i, 1], reward_kind, observation_kind, vectors, features[i]
             )
             terminated = arrived and ends_at_goal
             # Gymnasium's TimeLimit truncates even an episode that terminates on its last step.

@@ -80,3 +80,17 @@ def test_without_the_compiler_a_command_says_one_line():
     command = [sys.executable, "-m", "dqnlab", "eval", "maze"]
     done = subprocess.run(command, env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, capture_output=True, text=True)
     assert done.returncode and done.stderr.count("\n") == 1 and "unset NUMBA_DISABLE_JIT" in done.stderr
+
+
+PLAIN_STEP = """
+from dqnlab_envs import env, geometry, trail
+
+maze = env.ContinuousMaze(observation="tiles")
+maze.step((1.0, 0.0))
+print(*(bool(kernel.signatures) for kernel in (geometry.free_fraction, trail.lay, trail.sense)))
+"""
+
+
+def test_a_maze_with_no_trail_compiles_none_of_its_kernels(python, tmp_path):
+    said = python(PLAIN_STEP, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
+    assert said.stdout.split() == ["True", "False", "False"]

@@ -227,7 +227,7 @@ class Maze(TaskProfile):
     def input_scales(self) -> Mapping[int, Sequence[float]]:
         from dqnlab_envs.dynamics import FIRST_RAY, STRIDE
 
-        rays = range(FIRST_RAY, FIRST_RAY + len(self.maze.vectors)) if self.maze.observation == "sensors" else ()
+        rays = range(FIRST_RAY, FIRST_RAY + self.maze.rays) if self.maze.observation == "sensors" else ()
         return dict.fromkeys(rays, (_RAY_GAIN, -3 * STRIDE * _RAY_GAIN))
 
     def symmetry(self) -> Symmetry | None:
