@@ -50,6 +50,7 @@ GENERIC: Preset = {
     "advantage": 0.3,
     "illegal_penalty": 0.1,
     "train_freq": 2,
+    "tau": 0.3,
     "exploration_steps": 5000,
     "hold_random": 10,
     "average_steps": 2000,
