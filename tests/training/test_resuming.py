@@ -73,20 +73,21 @@ from dqnlab.training import reporting
 reporting.CHECKPOINT_SHARE = 100
 settings = dict(quiet=True, pictures=False, early_stop=False, eval_episodes=10)
 dqnlab.train("maze", out="killed", steps=400, checkpoint_seconds=0, **settings)
+saved_steps = lambda: checkpoint.read("killed/checkpoint.npz")["trainer"]["learner"]["counters"]["num_timesteps"]
 random.seed(0)
 for kill in range(50):
-    saved = os.stat("killed/checkpoint.npz").st_mtime_ns
+    steps = saved_steps()
     if not (child := os.fork()):
         dqnlab.resume("killed", steps=10**6, quiet=True)
         os._exit(0)
-    while kill % 2 and os.stat("killed/checkpoint.npz").st_mtime_ns == saved:  # the others land as it starts
+    while kill % 2 and saved_steps() == steps:  # the others land as it starts
+        assert not os.waitpid(child, os.WNOHANG)[0]
         time.sleep(0.005)
     time.sleep(random.uniform(0, 0.05 if kill % 2 else 0.15))
     os.kill(child, signal.SIGKILL)
     assert os.waitpid(child, 0)[1] == signal.SIGKILL
     dqnlab.load("killed")
-steps = checkpoint.read("killed/checkpoint.npz")["trainer"]["learner"]["counters"]["num_timesteps"]
-assert steps > 400
+steps = saved_steps()
 dqnlab.resume("killed", steps=steps + 400, quiet=True)
 dqnlab.train("maze", out="whole", steps=steps + 400, **settings)
 """
