@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 import subprocess
@@ -8,6 +9,7 @@ import numba
 import pytest
 
 from dqnlab_envs import kernel_cache
+from dqnlab_envs.jit import inner
 
 CALLER = """\
 from dqnlab_envs.jit import kernel
@@ -80,6 +82,25 @@ def test_without_the_compiler_a_command_says_one_line():
     command = [sys.executable, "-m", "dqnlab", "eval", "maze"]
     done = subprocess.run(command, env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, capture_output=True, text=True)
     assert done.returncode and done.stderr.count("\n") == 1 and "unset NUMBA_DISABLE_JIT" in done.stderr
+
+
+def test_compiling_leaves_the_collector_as_it_was_even_when_it_fails():
+    failing = numba.njit(lambda: object())
+    for switch in (gc.disable, gc.enable):
+        switch()
+        with pytest.raises(numba.TypingError):
+            failing()
+        assert gc.isenabled() == (switch is gc.enable)
+
+
+def test_an_inner_function_has_machine_code_only_inside_its_caller():
+    @inner
+    def doubled(value):
+        return 2 * value
+
+    assert numba.njit(lambda value: doubled(value) + 1)(20) == 41
+    (compiled,) = doubled.overloads.values()
+    assert f"{compiled.fndesc.mangled_name}:" not in compiled.library.get_asm_str()
 
 
 PLAIN_STEP = """

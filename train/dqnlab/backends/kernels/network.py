@@ -96,7 +96,7 @@ def convolution_sizes(net: Network) -> convolution.Sizes:
     return net.filters, net.layers[0, INPUTS], net.layers[0, OUTPUTS] // net.filters
 
 
-@inner(inline="always")
+@inner
 def _convolve(
     net: Network, row: int, observations: np.ndarray, out: Place, floor: np.float32, room: np.ndarray
 ) -> None:
@@ -179,7 +179,7 @@ def split_rows(net: Network, batch: Batch) -> int:
     return 4 + 2 * features + len(batch.observations) if pays else 0
 
 
-@inner(inline="always")
+@inner
 def _split_second_layer(
     net: Network, parameters: np.ndarray, observations: np.ndarray, size: int, shard: Shard
 ) -> Place:

@@ -40,7 +40,7 @@ Columns = one_hot.Columns | None
 Normalized = layer_norm.Normalized | None
 
 _f32 = np.float32
-_phase = inner(inline="always")  # each level of calls would compile the products again
+_phase = inner
 
 
 class Workspace(NamedTuple):
