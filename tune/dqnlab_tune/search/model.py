@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from optuna.trial import FrozenTrial
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from dqnlab_tune.search.gaussian_process import GaussianProcess, Observations
 from dqnlab_tune.search.problem import Problem
@@ -60,7 +59,8 @@ def _observations(problem: Problem, trials: list[FrozenTrial], points: np.ndarra
             rows.append((place, problem.loss(trial.user_attrs[LEAST]), True, False, place))
     signs = early_losses(problem, trials)
     if len(set(signs.values())) > 2:  # with a sparse reward they may all be alike
-        scores = ndtri((rankdata(list(signs.values())) - 0.5) / len(signs))  # only their order counts
+        gaps = np.subtract.outer(early := list(signs.values()), early)
+        scores = ndtri((1 + np.sign(gaps).mean(axis=1)) / 2)  # only their order counts
         rows += [(place, score, False, True, place) for place, score in zip(signs, scores, strict=True)]
     places, values, is_bound, is_early, runs = map(np.array, zip(*rows, strict=True))
     if not problem.minimizes:  # how badly a hopeless run scored says nothing more
