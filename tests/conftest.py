@@ -1,9 +1,12 @@
+import gc
 import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
+import cloudpickle
 import pytest
 import torch
 from hypothesis import settings
@@ -11,6 +14,7 @@ from hypothesis import settings
 import dqnlab
 import dqnlab.cli
 import dqnlab_tune.cli
+from dqnlab.parallel.pool import Pool
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -87,6 +91,24 @@ def python():
         return done
 
     return run
+
+
+class InThisProcess(Pool):
+    """A worker takes seconds to start, so tests that need only one do its jobs here."""
+
+    def __init__(self, size, control, wrap=lambda job: job):
+        self.size, self.control, self._wrap, self._processes = size, control, wrap, {}
+        gc.freeze()  # as a worker does, since each trial ends with a collection
+
+    def run(self, jobs):
+        return [pickle.loads(cloudpickle.dumps(self._wrap(job)))(self.control) for job in jobs]
+
+
+@pytest.fixture
+def jobs_in_this_process(monkeypatch):
+    for module in ("dqnlab_tune.api", "dqnlab.parallel.groups"):
+        monkeypatch.setattr(f"{module}.Pool", lambda size, *more: (InThisProcess if size == 1 else Pool)(size, *more))
+        monkeypatch.setattr(f"{module}.cores", lambda: 1)
 
 
 @pytest.fixture(scope="session")

@@ -47,7 +47,7 @@ def run_command(line, cli, tune):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page, cli, tune, monkeypatch):
+def test_page(page, cli, tune, monkeypatch, jobs_in_this_process):
     text = page.read_text(encoding="utf-8")
     monkeypatch.syspath_prepend(Path.cwd())
     for language, name, block in re.findall(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', text, re.M | re.S):
