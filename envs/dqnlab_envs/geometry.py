@@ -118,7 +118,7 @@ def free_fraction(space: FreeSpace, x: float, y: float, dx: float, dy: float) ->
         reached = furthest
 
 
-@inner
+@inner(forceinline=False)  # it is seldom called, and would take that option from its callers
 def is_clear(space: FreeSpace, x: float, y: float, dx: float, dy: float) -> bool:
     """Whether (x + dx, y + dy) can be reached in a straight line, or round one corner along the axes."""
     return (

@@ -1,7 +1,7 @@
 """Compiling a function that only kernels call.
 
 numba would optimise it and make machine code of it, and then do both again inside each caller. Here it stays LLVM's
-intermediate code until a kernel links it in, which takes a third off the first compile.
+intermediate code until a kernel links it in, which shortens the first compile.
 """
 
 from typing import Any

@@ -40,7 +40,7 @@ def _places(room: np.ndarray, sizes: Sizes) -> tuple[Place, Place, Place]:
     return (room, np.int64(0), group), (room, group * taps, group), (room, group * (taps + positions), positions)
 
 
-@inner(inline="never")
+@inner
 def _scatter(uses: np.ndarray, row: np.ndarray, scale: np.float32, source: Place, target: Place, to_taps: bool) -> None:
     """Add each input times its taps' rows to its positions' rows, or the other way round."""
     inputs, to, of = len(uses), _u64(1 + to_taps), _u64(2 - to_taps)

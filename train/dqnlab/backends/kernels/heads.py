@@ -35,7 +35,7 @@ def through_state_value(dueling: int | None, actions: int, deltas: np.ndarray) -
             deltas[action * width + i] -= share * state[i]
 
 
-@inner(fastmath={"reassoc"}, inline="never")
+@inner(fastmath={"reassoc"})
 def average_quantiles(quantiles: int | None, outputs: np.ndarray, values: np.ndarray) -> None:
     """`values` may be the start of `outputs`."""
     if quantiles is None:
@@ -56,7 +56,7 @@ def keep_quantiles(quantiles: int | None, outputs: np.ndarray, action: int, kept
         kept[i] = own[i]
 
 
-@inner(fastmath={"reassoc", "contract"}, inline="never")
+@inner(fastmath={"reassoc", "contract"})
 def quantile_loss(
     quantiles: int | None,
     outputs: np.ndarray,

@@ -7,7 +7,7 @@ import numpy as np
 from dqnlab_envs.jit import inner
 
 _f32, _u64 = np.float32, np.uint64
-_vectorized = inner(fastmath={"reassoc", "contract"}, inline="never")
+_vectorized = inner(fastmath={"reassoc", "contract"})
 
 
 class Normalized(NamedTuple):

@@ -62,7 +62,7 @@ def _tanh(values: np.ndarray) -> None:
         values[i] = (t + t) / (one + t * t)
 
 
-@inner(fastmath={"reassoc", "contract"}, inline="never")
+@inner(fastmath={"reassoc", "contract"})
 def dot(a: np.ndarray, b: np.ndarray) -> np.float32:
     total = _f32(0)
     for i in range(len(a)):

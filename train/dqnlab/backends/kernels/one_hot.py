@@ -53,7 +53,7 @@ def weighted_sum(offsets: np.ndarray | None, observation: np.ndarray, weights: n
     return total
 
 
-@inner(inline="never")
+@inner
 def _add(total: np.ndarray, term: np.ndarray, count: int) -> None:
     for i in range(_u64(count)):
         total[i] += term[i]

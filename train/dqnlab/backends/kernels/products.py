@@ -33,7 +33,7 @@ def transpose(source: Place, target: Place, rows: int, columns: int) -> None:
             )
 
 
-@inner(inline="never")
+@inner
 def multiply(
     a: Place,
     b: Place,

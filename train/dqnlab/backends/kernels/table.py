@@ -37,7 +37,7 @@ def workspace(cells: int, samples: int) -> Workspace:
     return Workspace(np.zeros((cells, 2), np.float32), indices, np.zeros(samples, np.float32))
 
 
-@inner(inline="never")
+@inner
 def _greedy(net: Network, row: int, states: np.ndarray, illegal: np.ndarray | None, work: Workspace) -> None:
     """Find each state's best legal action. One action at a time, so that the samples' cache misses overlap."""
     best, highest, biases = work.indices[BEST], work.highest, net.parameters[row, net.layers[0, BIASES] :]
@@ -121,7 +121,7 @@ def _lower_illegal(
     changed.logged[0] = len(changed.cells) - 1
 
 
-@inner(inline="never")
+@inner
 def _as_states(observations: np.ndarray, count: np.uint64, states: np.ndarray) -> bool:
     """Returns whether all lie in the table."""
     inside, given = True, observations.reshape(-1)
@@ -131,7 +131,7 @@ def _as_states(observations: np.ndarray, count: np.uint64, states: np.ndarray) -
     return inside
 
 
-@inner(fastmath={"reassoc", "contract"}, inline="never")
+@inner(fastmath={"reassoc", "contract"})
 def _mean_loss(errors: np.ndarray, weights: np.ndarray, huber: bool) -> float:
     total = _f32(0)
     for sample in range(len(errors)):

@@ -40,7 +40,6 @@ Columns = one_hot.Columns | None
 Normalized = layer_norm.Normalized | None
 
 _f32 = np.float32
-_phase = inner
 
 
 class Workspace(NamedTuple):
@@ -104,7 +103,7 @@ class Rule(NamedTuple):
     eps: float
 
 
-@_phase
+@inner
 def _errors(net: Network, work: Workspace, batch: Batch, rule: Rule, shard: Shard) -> None:
     """Leave the online network's activations, and the loss's slope at its outputs."""
     last, stride, statistics = len(net.layers) - 1, work.stride, work.statistics
@@ -188,14 +187,14 @@ def _span(length: int, unit: int, shard: int, shards: int) -> tuple[int, int]:
     return first, min(length, units * (shard + 1) // shards * unit) - first
 
 
-@inner(inline="never")
+@inner
 def _through_activation(deltas: np.ndarray, activations: np.ndarray, tanh: bool) -> None:
     for i in range(len(deltas)):
         active = activations[i]
         deltas[i] *= _f32(1) - active * active if tanh else _f32(active > 0)
 
 
-@_phase
+@inner
 def _propagate(
     net: Network, work: Workspace, columns: Columns, normalized: Normalized, batch: Batch, rule: Rule, shard: int
 ) -> None:
@@ -215,7 +214,7 @@ def _propagate(
         layer_norm.backward(normalized, layer - 1, deltas, (first, count, stride, inputs))
 
 
-@_phase
+@inner
 def _gradients(net: Network, work: Workspace, columns: Columns, batch: Batch, shard: int) -> None:
     """The gradients of one shard of each layer's units."""
     gradient, size, scratch = (
