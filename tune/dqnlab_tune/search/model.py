@@ -59,8 +59,9 @@ def _observations(problem: Problem, trials: list[FrozenTrial], points: np.ndarra
             rows.append((place, problem.loss(trial.user_attrs[LEAST]), True, False, place))
     signs = early_losses(problem, trials)
     if len(set(signs.values())) > 2:  # with a sparse reward they may all be alike
-        gaps = np.subtract.outer(early := list(signs.values()), early)
-        scores = ndtri((1 + np.sign(gaps).mean(axis=1)) / 2)  # only their order counts
+        ordered = np.sort(early := list(signs.values()))
+        ranks = (ordered.searchsorted(early) + ordered.searchsorted(early, "right")) / 2
+        scores = ndtri(ranks / len(signs))  # only their order counts
         rows += [(place, score, False, True, place) for place, score in zip(signs, scores, strict=True)]
     places, values, is_bound, is_early, runs = map(np.array, zip(*rows, strict=True))
     if not problem.minimizes:  # how badly a hopeless run scored says nothing more
