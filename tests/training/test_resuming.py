@@ -82,7 +82,7 @@ for kill in range(50):
         os._exit(0)
     while kill % 2 and saved_steps() == steps:  # the others land as it starts
         assert not os.waitpid(child, os.WNOHANG)[0]
-        time.sleep(0.005)
+        time.sleep(0.03)
     time.sleep(random.uniform(0, 0.05 if kill % 2 else 0.15))
     os.kill(child, signal.SIGKILL)
     assert os.waitpid(child, 0)[1] == signal.SIGKILL
