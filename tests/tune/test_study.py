@@ -278,6 +278,27 @@ def test_a_read_outlasts_an_outage(call):
     assert getattr(storage, call)(trial) is not None and not outages
 
 
+def test_a_connection_may_be_lost_at_any_statement_of_a_read(monkeypatch):
+    storage = Database(Path("study.db")).open()
+    study = optuna.create_study(storage=storage)
+    study.optimize(lambda trial: trial.suggest_float("tau", 0, 1), n_trials=1)
+    (trial,), execute, fates = study.trials, DefaultDialect.do_execute, []
+
+    def may_disconnect(*args):
+        if fates and fates.pop(0):
+            error = sqlite3.ProgrammingError("Cannot operate on a closed database.")  # a disconnection, to SQLAlchemy
+            error.sqlite_errorname = "SQLITE_BUSY"
+            raise error
+        execute(*args)
+
+    monkeypatch.setattr(DefaultDialect, "do_execute", may_disconnect)
+    monkeypatch.setattr("dqnlab_tune.database._RETRY_SECONDS", 0)
+    for read in (lambda: [storage.get_trial(trial._trial_id)], lambda: storage.get_all_trials(study._study_id)):
+        for before in range(6):
+            fates[:] = [False] * before + [True]
+            assert read() == [trial] and not fates
+
+
 @pytest.mark.parametrize("words", [("--trials", 3), ("--grid", "tau=0.5,1", "--seeds", 1)])
 def test_a_study_outlasts_an_outage_at_each_kind_of_call(tune, monkeypatch, words):
     interrupted, execute = set(), DefaultDialect.do_execute

@@ -65,11 +65,20 @@ class _PatientStorage(RDBStorage):
             _patient(super().record_heartbeat)(trial_id)
 
 
-# Each method that reaches the database by itself. One that is given a session is a part of another's transaction.
+def _patient_outside_transactions(method: Callable[..., Any]) -> Callable[..., Any]:
+    """A transaction that has lost its connection can only begin again, so the method that began it does the waiting."""
+
+    @wraps(method)
+    def called(storage: RDBStorage, *args: Any, **kwargs: Any) -> Any:
+        is_inside = hasattr(storage, "scoped_session") and storage.scoped_session().in_transaction()
+        return (method if is_inside else _patient(method))(storage, *args, **kwargs)
+
+    return called
+
+
 for _name, _method in vars(RDBStorage).items():
-    _is_inherited = inspect.isfunction(_method) and _name not in vars(_PatientStorage)
-    if _is_inherited and "session" not in inspect.signature(_method).parameters:
-        setattr(_PatientStorage, _name, _patient(_method))
+    if inspect.isfunction(_method) and _name not in vars(_PatientStorage):
+        setattr(_PatientStorage, _name, _patient_outside_transactions(_method))
 
 
 class Database:
