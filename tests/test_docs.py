@@ -3,7 +3,6 @@
 .ci/run runs the README's set-up lines.
 """
 
-import os
 import re
 import runpy
 import shlex
@@ -30,9 +29,8 @@ def run_command(line, cli, tune):
         with mock.patch.object(sys, "argv", [*words[1:], *budget]):
             runpy.run_path(str(ROOT / words[1]), run_name="__main__")
     elif words[0] == "dqnlab-tune":
-        if "--storage" in words:
-            server = os.environ.get("DQNLAB_TEST_POSTGRES", "sqlite:///shared.db")
-            words += ["--storage", server, "--study", uuid.uuid4().hex]
+        if "--storage" in words:  # not on the PostgreSQL server, which another test restarts
+            words += ["--storage", "sqlite:///shared.db", "--study", uuid.uuid4().hex]
         budget = [*SMALL_RUN, "--seeds", "2", "--workers", "1"] if "--grid" in words else SMALL_STUDY
         assert (said := tune(*words[1:], *budget)).code == 0, said
     elif words[:2] == ["dqnlab", "play"]:
