@@ -278,7 +278,7 @@ def test_a_read_outlasts_an_outage(call):
     assert getattr(storage, call)(trial) is not None and not outages
 
 
-def test_a_connection_may_be_lost_at_any_statement_of_a_read(monkeypatch):
+def test_a_connection_may_be_lost_at_any_statement_of_a_read_or_as_a_write_begins(monkeypatch):
     storage = Database(Path("study.db")).open()
     study = optuna.create_study(storage=storage)
     study.optimize(lambda trial: trial.suggest_float("tau", 0, 1), n_trials=1)
@@ -297,6 +297,10 @@ def test_a_connection_may_be_lost_at_any_statement_of_a_read(monkeypatch):
         for before in range(6):
             fates[:] = [False] * before + [True]
             assert read() == [trial] and not fates
+    running_id = storage.create_new_trial(study._study_id)
+    fates[:] = [True]
+    storage.set_trial_param(running_id, "tau", 0.5, FloatDistribution(0, 1))
+    assert storage.get_trial_params(running_id) == {"tau": 0.5} and not fates
 
 
 @pytest.mark.parametrize("words", [("--trials", 3), ("--grid", "tau=0.5,1", "--seeds", 1)])

@@ -76,8 +76,10 @@ def _patient_outside_transactions(method: Callable[..., Any]) -> Callable[..., A
     return called
 
 
+# A method that is given a session is a part of its caller's transaction, even before that has made a statement.
 for _name, _method in vars(RDBStorage).items():
-    if inspect.isfunction(_method) and _name not in vars(_PatientStorage):
+    _is_inherited = inspect.isfunction(_method) and _name not in vars(_PatientStorage)
+    if _is_inherited and "session" not in inspect.signature(_method).parameters:
         setattr(_PatientStorage, _name, _patient_outside_transactions(_method))
 
 
