@@ -88,6 +88,7 @@ for kill in range(50):
     assert os.waitpid(child, 0)[1] == signal.SIGKILL
     dqnlab.load("killed")
 steps = saved_steps()
+assert steps > 400
 dqnlab.resume("killed", steps=steps + 400, quiet=True)
 dqnlab.train("maze", out="whole", steps=steps + 400, **settings)
 """
